@@ -1,0 +1,1 @@
+"""Energy accounting for HPC and AI clusters."""

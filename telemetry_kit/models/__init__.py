@@ -1,0 +1,1 @@
+"""Pure functions and tables about hardware and grids."""

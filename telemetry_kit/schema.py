@@ -1,0 +1,298 @@
+"""The tables of a store: what one row stands for, and each column's type and meaning.
+
+Facts are kept as each input gave them. Derived tables are a pure function of the facts and the
+settings. Users see both through the views in `sql/views`. Times are UTC, to the millisecond.
+"""
+
+from datetime import datetime
+from typing import NamedTuple
+
+# A record without a date still has a length and an order. It is laid out before this moment, where the
+# ledger treats it like any other, and the views show its times as NULL.
+DATED_FROM = datetime(1970, 1, 1)
+
+# A log that does not say where it was taken gets a host of its own, named with this prefix.
+UNNAMED_HOST = "unnamed-"
+
+TEXT, INT, LONG, REAL, FLAG, TIME = "VARCHAR", "INTEGER", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP"
+
+Columns = dict[str, tuple[str, str]]  # name: (DuckDB type, meaning)
+
+
+class Table(NamedTuple):
+    columns: Columns
+    order: tuple[str, ...]  # how each file is sorted; for a series, also what identifies a row
+    span: tuple[str, str] | None = None  # the columns that give a file's time range
+    file_rows: int = 131_072  # small where rows are replaced often, since that rewrites a file
+
+
+PROFILING: Columns = {
+    "gr_engine_active_pct": (REAL, "Time the graphics or compute engine was active"),
+    "sm_active_pct": (REAL, "Time a multiprocessor had a warp, averaged over all of them"),
+    "sm_occupancy_pct": (REAL, "Resident warps as a share of the most possible"),
+    "tensor_active_pct": (REAL, "Cycles the tensor pipe was active"),
+    "dram_active_pct": (REAL, "Cycles the GPU's memory was sending or receiving"),
+    "fp64_active_pct": (REAL, "Cycles the FP64 pipe was active"),
+    "fp32_active_pct": (REAL, "Cycles the FP32 pipe was active"),
+    "fp16_active_pct": (REAL, "Cycles the FP16 pipe was active"),
+    "pcie_tx_bytes_per_s": (REAL, "Sent over PCIe"),
+    "pcie_rx_bytes_per_s": (REAL, "Received over PCIe"),
+    "nvlink_tx_bytes_per_s": (REAL, "Sent over NVLink"),
+    "nvlink_rx_bytes_per_s": (REAL, "Received over NVLink"),
+}
+
+GPU_READING: Columns = {
+    "gpu": (INT, "The GPU's index on its node"),
+    "power_w": (REAL, "Power of the whole board"),
+    "util_pct": (REAL, "Time a kernel was running"),
+    "mem_util_pct": (REAL, "Time the GPU's memory was being read or written"),
+    "sm_clock_mhz": (REAL, "Multiprocessor clock"),
+    "mem_clock_mhz": (REAL, "Memory clock"),
+    "temp_c": (REAL, "GPU temperature"),
+    "mem_temp_c": (REAL, "GPU memory temperature"),
+    "gflops": (REAL, "Floating-point rate, as EAR estimates it"),
+    **PROFILING,
+}
+GPU_READINGS = f"STRUCT({', '.join(f'{name} {kind}' for name, (kind, _) in GPU_READING.items())})[]"
+
+_CLUSTER: Columns = {"cluster": (TEXT, "The cluster, where an input or --cluster names it")}
+_NODE: Columns = {"node": (TEXT, "Host name")}
+_JOB: Columns = {**_CLUSTER, "job_id": (TEXT, "The job's id as Slurm prints it, such as 900_1")}
+_STEP: Columns = {**_JOB, "step_id": (TEXT, "A step's number or name; sb is the whole run")}
+_SAMPLED: Columns = {"sampled_at": (TIME, "When the reading was taken")}
+_SPAN: Columns = {"started_at": (TIME, "Start"), "ended_at": (TIME, "End, exclusive")}
+_DURATION: Columns = {"duration_s": (REAL, "Run time")}
+_FACT: Columns = {"ingest_id": (LONG, "The ingest that brought the row")}
+_KEYED: Columns = {"job_key": (LONG, "The number in the job's id, which look-ups search")}
+_RAW_ID: Columns = {
+    "job_id_raw": (TEXT, "The plain number of an array task or heterogeneous part"),
+    "raw_key": (LONG, "job_id_raw as a number"),
+}
+_RUN: Columns = {"run_id": (LONG, "Identifies a run: a cluster, a job id and a start")}
+
+_METER: Columns = {
+    "energy_counter_j": (REAL, "A running total of energy; it is preferred to power"),
+    "counter_range_j": (REAL, "The value at which that counter wraps"),
+    "interval_s": (REAL, "Set where power is the mean over this long, ending at sampled_at"),
+}
+
+OWNER: Columns = {
+    "user_name": (TEXT, "The job's owner"),
+    "group_name": (TEXT, "The owner's Unix group"),
+    "account": (TEXT, "The account charged"),
+    "partition": (TEXT, "The partition or queue"),
+    "energy_tag": (TEXT, "EAR's energy tag"),
+    "name": (TEXT, "The job's or application's name"),
+}
+
+_USAGE: Columns = {
+    "state": (TEXT, "Slurm's state in capitals, such as COMPLETED"),
+    "exit_code": (INT, "Exit status"),
+    **_SPAN,
+    **_DURATION,
+    "nodes": (INT, "Number of nodes"),
+    "node_list": (TEXT, "The nodes, as a host list"),
+    "cpus": (INT, "Allocated CPUs, over all nodes"),
+    "gpus": (INT, "Allocated GPUs, over all nodes"),
+    "mem_bytes": (LONG, "Allocated memory, over all nodes"),
+    "cpu_time_s": (REAL, "User and system CPU time"),
+    "max_rss_bytes": (LONG, "The largest task's peak resident memory"),
+    "consumed_energy_j": (REAL, "Slurm's counter: the whole of its nodes, neighbours included"),
+}
+
+_JOB_FIELDS: Columns = {
+    **_JOB,
+    **_KEYED,
+    **_RAW_ID,
+    "row_key": (TEXT, "For a record with no id: a digest of its content, and its occurrence number"),
+    **OWNER,
+    "qos": (TEXT, "Quality of service"),
+    "work_dir": (TEXT, "Working directory"),
+    "submitted_at": (TIME, "Submission"),
+    "time_limit_s": (REAL, "Time limit; NULL if there is none"),
+    **_USAGE,
+    "gpu_model": (TEXT, "The type of GPU"),
+    "gpu_slices": (INT, "Where the job holds MIG instances: its GPUs in sevenths of a board"),
+}
+
+_PRECISIONS, _WIDTHS = ("sp", "dp"), ("scalar", "128", "256", "512")
+_SIGNATURE: Columns = {
+    **_STEP,
+    **_KEYED,
+    "app_id": (LONG, "EAR's application id (AID); 0 for a step as a whole or where EAR gives none"),
+    **_NODE,
+    "power_w": (REAL, "Mean DC node power, GPUs included; on a shared node, the job's share"),
+    "package_power_w": (REAL, "Mean power of the CPU packages"),
+    "dram_power_w": (REAL, "Mean power of main memory"),
+    "cpu_freq_mhz": (REAL, "Mean CPU frequency"),
+    "imc_freq_mhz": (REAL, "Mean memory controller (uncore) frequency"),
+    "default_freq_mhz": (REAL, "The CPU frequency that the job started with"),
+    "cpu_temp_c": (REAL, "Temperature of the hottest socket"),
+    "cpu_util_pct": (REAL, "CPU use; 100 is one core"),
+    "cpi": (REAL, "Cycles per instruction"),
+    "tpi": (REAL, "Bytes of memory traffic per instruction"),
+    "mem_gb_per_s": (REAL, "Memory bandwidth"),
+    "io_mb_per_s": (REAL, "I/O bandwidth"),
+    "mpi_pct": (REAL, "Time spent in MPI"),
+    "cpu_gflops": (REAL, "Floating-point rate of the CPUs"),
+    "cycles": (REAL, "CPU cycles"),
+    "instructions": (REAL, "Instructions"),
+    **{f"l{level}_misses": (REAL, f"Level {level} cache misses") for level in (1, 2, 3)},
+    **{
+        f"{precision}_{width}_ops": (REAL, f"{precision.upper()} operations of width {width}")
+        for precision in _PRECISIONS
+        for width in _WIDTHS
+    },
+    "gpu_readings": (GPU_READINGS, "A reading for each GPU present, with the fields of gpu_samples"),
+    **_FACT,
+}
+
+_POINT, _INTERVAL = ("sampled_at", "sampled_at"), ("started_at", "ended_at")
+_SERIES_ROWS = 2_097_152
+
+FACTS = {
+    "job_records": Table(
+        {
+            **_JOB_FIELDS,
+            "node_names": (f"{TEXT}[]", "node_list, expanded; NULL unless every node is known"),
+            "origin": (TEXT, "scheduler; ear (its sb row); or part, for a job seen only in other rows"),
+            **_FACT,
+        },
+        ("job_key",),
+        _INTERVAL,
+    ),
+    "step_records": Table(
+        {**_STEP, **_KEYED, "name": OWNER["name"], **_USAGE, **_FACT}, ("job_key",), _INTERVAL
+    ),
+    "app_signatures": Table(
+        {
+            **_SIGNATURE,
+            **OWNER,
+            **_SPAN,
+            **_DURATION,
+            "nodes": (INT, "Set where a row sums several nodes; node is then NULL"),
+            "energy_j": (REAL, "Power times run time"),
+            "policy": (TEXT, "EAR's policy, such as min_energy"),
+            "policy_threshold": (REAL, "The policy's threshold, 0 to 1"),
+            "has_counters": (FLAG, "True if EAR's library was loaded; false for a power signature"),
+            "daemon_power_w": (REAL, "Mean node power by EAR's daemon (the power signature)"),
+            "daemon_duration_s": (REAL, "Run time by EAR's daemon"),
+            "daemon_freq_mhz": (REAL, "Mean CPU frequency by EAR's daemon"),
+        },
+        ("job_key", "step_id", "app_id", "node"),
+        _INTERVAL,
+    ),
+    "loop_signatures": Table(
+        {
+            **_SIGNATURE,
+            "sampled_at": (TIME, "The end of the interval that the row describes"),
+            "elapsed_s": (REAL, "Time since the application started"),
+            "iteration_s": (REAL, "Length of one iteration, not of the interval"),
+        },
+        ("job_key", "step_id", "app_id", "node", "sampled_at", "elapsed_s"),
+        _POINT,
+    ),
+    "node_samples": Table(
+        {
+            **_SAMPLED,
+            **_CLUSTER,
+            **_NODE,
+            "power_w": (REAL, "Power of the whole node, GPUs included"),
+            **_METER,
+            "package_power_w": (REAL, "Power of all CPU packages"),
+            "dram_power_w": (REAL, "Power of main memory"),
+            "cpu_freq_mhz": (REAL, "Mean CPU frequency"),
+            "cpu_temp_c": (REAL, "CPU temperature"),
+            "cpu_util_pct": (REAL, "Use of all the node's CPUs, 0 to 100"),
+            "load_avg": (REAL, "Load average"),
+            "mem_free_bytes": (LONG, "Free main memory"),
+            **_FACT,
+        },
+        ("node", "cluster", "sampled_at"),
+        _POINT,
+        _SERIES_ROWS,
+    ),
+    "gpu_samples": Table(
+        {
+            **_SAMPLED,
+            **_JOB,
+            **_NODE,
+            "gpu_uuid": (TEXT, "The GPU's UUID, or else its serial number or PCI address"),
+            "gpu_model": (TEXT, "The type of GPU"),
+            **GPU_READING,
+            **_METER,
+            "power_limit_w": (REAL, "The power cap in force"),
+            "mem_used_mib": (REAL, "GPU memory in use"),
+            "mem_total_mib": (REAL, "GPU memory installed"),
+            "pstate": (INT, "Performance state; 0 is the fastest"),
+            "throttle_reasons": (LONG, "NVML's bit mask of reasons for a lowered clock"),
+            "other": (f"MAP({TEXT}, {TEXT})", "The log's remaining counters, by their NVML names"),
+            **_FACT,
+        },
+        ("node", "cluster", "job_id", "gpu", "sampled_at"),
+        _POINT,
+        _SERIES_ROWS,
+    ),
+    "task_samples": Table(
+        {
+            **_SAMPLED,
+            **_STEP,
+            **_NODE,
+            "task": (INT, "The task's number in its step"),
+            "cpu_freq_mhz": (REAL, "CPU frequency as Slurm's profiler reports it"),
+            "cpu_time_s": (REAL, "CPU time used in the interval that ends here"),
+            "cpu_util_pct": (REAL, "CPU use; 100 is one core"),
+            "rss_bytes": (LONG, "Resident memory"),
+            "read_bytes": (LONG, "Read in the interval"),
+            "written_bytes": (LONG, "Written in the interval"),
+            **_FACT,
+        },
+        ("node", "cluster", "job_id", "step_id", "task", "sampled_at"),
+        _POINT,
+        _SERIES_ROWS,
+    ),
+    "facility_samples": Table(
+        {
+            **_SAMPLED,
+            "meter": (TEXT, "The meter's name"),
+            "scope": (TEXT, "What it measures, such as total, rack or cooling; never added to nodes"),
+            "power_w": (REAL, "Power"),
+            **_METER,
+            **_FACT,
+        },
+        ("meter", "sampled_at"),
+        _POINT,
+        _SERIES_ROWS,
+    ),
+    "grid_samples": Table(
+        {
+            **_SPAN,
+            "carbon_g_per_kwh": (REAL, "Carbon intensity, in CO2e"),
+            "price_per_kwh": (REAL, "Price, in the site's currency"),
+            **_FACT,
+        },
+        ("started_at", "ended_at"),
+        _INTERVAL,
+    ),
+    "events": Table(
+        {
+            "occurred_at": (TIME, "When it happened"),
+            **_STEP,
+            **_NODE,
+            "event_type": (TEXT, "What happened"),
+            "value": (REAL, "The figure that goes with it"),
+            **_FACT,
+        },
+        ("occurred_at", "node", "cluster", "job_id", "step_id", "event_type"),
+        ("occurred_at", "occurred_at"),
+    ),
+    "rejects": Table(
+        {
+            "line": (LONG, "Line number in the input, from 1"),
+            "reason": (TEXT, "Why the row, or a value in it, was not used"),
+            "text": (TEXT, "The line itself"),
+            **_FACT,
+        },
+        ("ingest_id", "line"),
+    ),
+}

@@ -1,0 +1,40 @@
+"""What a reader is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user says about an input that the input does not say itself."""
+
+    tz: str = "UTC"  # the IANA zone of times that carry none
+    kind: str | None = None  # a format's name; None recognises it from the content
+    node: str | None = None
+    job: str | None = None
+    cluster: str | None = None
+    columns: str | None = None  # comma-separated names, for a file without a header
+    gpus: int | None = None  # GPUs in each round of a log without an index column
+    start: datetime | None = None  # when a log without times began, in UTC
+    interval_s: float | None = None  # the step of a log without times
+    day_first: bool | None = None  # settles dates such as 03/04/2026
+
+
+class Batch(NamedTuple):
+    """Rows for one of `schema.FACTS`, with its column names and types; unknown columns are left out."""
+
+    table: str
+    frame: pl.DataFrame
+
+
+@dataclass
+class Tally:
+    """What a reader found in one input, filled in as its batches are drawn."""
+
+    kind: str = ""
+    rows: int = 0  # data records, rejected ones included
+    used_tz: bool = False  # whether any time was read in `Options.tz`
+    notes: list[str] = field(default_factory=list)  # assumptions and advice, a sentence each
