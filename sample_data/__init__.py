@@ -1,0 +1,1 @@
+"""A small synthetic cluster as raw files in real formats, and the generator that writes them."""
