@@ -1,0 +1,1 @@
+"""Measures `tk` beside its peers, on generated inputs, and checks every answer that it times."""
