@@ -2,9 +2,16 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import polars as pl
+from telemetry_kit.errors import TkError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class UnknownFormat(TkError):
+    """The content is none of the formats that can be read."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Batch(NamedTuple):
     """Rows for one of `schema.FACTS`, with its column names and types; unknown columns are left out."""
 
     table: str
-    frame: pl.DataFrame
+    frame: "pl.DataFrame"
 
 
 @dataclass

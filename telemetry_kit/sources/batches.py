@@ -1,0 +1,75 @@
+"""The last stage of every reader: the schema's types, the user's options, and batches of a useful size."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import polars as pl
+
+from telemetry_kit import schema
+from telemetry_kit.errors import TkError
+from telemetry_kit.sources.base import Batch, Options
+from telemetry_kit.sources.source import Source
+
+BATCH_ROWS = 900_000
+BATCH_BYTES = 64 << 20
+
+_SCALARS: dict[str, pl.DataType] = {
+    schema.TEXT: pl.String(),
+    schema.INT: pl.Int32(),
+    schema.LONG: pl.Int64(),
+    schema.REAL: pl.Float64(),
+    schema.FLAG: pl.Boolean(),
+    schema.TIME: pl.Datetime("ms"),
+}
+GPU_READING = {name: _SCALARS[kind] for name, (kind, _) in schema.GPU_READING.items()}
+TYPES = {
+    **_SCALARS,
+    f"{schema.TEXT}[]": pl.List(pl.String),
+    f"MAP({schema.TEXT}, {schema.TEXT})": pl.Map(pl.String, pl.String),
+    schema.GPU_READINGS: pl.List(pl.Struct(GPU_READING)),
+}
+
+
+def deliver(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Pass on a reader's batches and its rejects; refuse the file if most of it was lost."""
+    waiting: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
+    for table, frame in _with_rejects(source, batches):
+        if frame.is_empty():
+            continue
+        frames = waiting[table]
+        frames.append(_conform(table, frame, source.options))
+        if sum(map(len, frames)) >= BATCH_ROWS or sum(f.estimated_size() for f in frames) >= BATCH_BYTES:
+            yield Batch(table, pl.concat(waiting.pop(table), how="diagonal"))
+    rows = source.tally.rows
+    if source.lost_rows * 2 > rows:
+        raise TkError(f"{source.lost_rows:,} of {rows:,} rows cannot be used ({source.first_loss})")
+    if not rows and not source.tally.notes:
+        source.note("The file has a header but no rows.")
+    for table, frames in waiting.items():
+        yield Batch(table, pl.concat(frames, how="diagonal"))
+
+
+def _with_rejects(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def rejects() -> Iterator[Batch]:
+        found, source.rejects = source.rejects, []
+        return (Batch("rejects", frame) for frame in found)
+
+    for batch in batches:
+        yield batch
+        yield from rejects()
+    yield from rejects()
+
+
+def _conform(table: str, frame: pl.DataFrame, options: Options) -> pl.DataFrame:
+    columns = {name: pl.col(name) for name in frame.columns}
+    if options.cluster:
+        columns["cluster"] = pl.lit(options.cluster)
+    if table.endswith(("_samples", "_signatures", "events")):
+        for name, given in (("node", options.node), ("job_id", options.job)):
+            if given and not (name == "node" and "nodes" in frame):  # a row of several nodes has no node
+                columns[name] = pl.coalesce(columns.get(name), pl.lit(given))
+    return frame.select(
+        columns[name].cast(TYPES[kind], strict=False).alias(name)
+        for name, (kind, _) in schema.FACTS[table].columns.items()
+        if name in columns
+    )

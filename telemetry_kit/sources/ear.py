@@ -1,0 +1,311 @@
+"""EAR's CSV files: application and loop signatures of every version, and the table that eacct saves."""
+
+import re
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from telemetry_kit import schema
+from telemetry_kit.errors import TkError
+from telemetry_kit.sources import ear_layout, tables
+from telemetry_kit.sources.base import Batch
+from telemetry_kit.sources.batches import GPU_READING
+from telemetry_kit.sources.ear_layout import COLUMNS, DAEMON_FALLBACKS
+from telemetry_kit.sources.fields import (
+    MAX_GPU_W,
+    MAX_NODE_W,
+    NODE_POWERS,
+    REAL_TIMES,
+    Field,
+    Need,
+    mark_of,
+    parse,
+    present,
+    screen,
+)
+from telemetry_kit.sources.headers import Header, key_of
+from telemetry_kit.sources.jobs import MAX_DURATION_S
+from telemetry_kit.sources.source import Source, flag
+from telemetry_kit.sources.times import Clock
+from telemetry_kit.sources.values import Number, Parser, identifier, numbered, text
+
+LOOP_INTERVAL_S = 10
+
+_KEYS = {name: key_of(name) for name in (*COLUMNS, *DAEMON_FALLBACKS)}
+_KINDS = {
+    name: kind
+    for table in ("app", "loop")
+    for name, (kind, _) in schema.FACTS[f"{table}_signatures"].columns.items()
+}
+_NEEDS = {
+    **dict.fromkeys(("job_id", "step_id", "node"), Need.REQUIRED),
+    **dict.fromkeys(
+        ("power_w", "duration_s", "started_at", "ended_at", "sampled_at", "app_id"), Need.READABLE
+    ),
+}
+_LOOP_KEYS = {"itertimesec", "loopid", "firstevent", "iterations", "timestamp", "elapsed"}
+_TABLE_IDS = ("jobstepaid", "jobstep")
+# Where a zero was not measured. The other figures of a row that has counters can really be zero.
+_NEVER_ZERO = re.compile(
+    r"power_w|_mhz|temp_c|cpi|cycles|instructions|cpu_util|duration_s|iteration_s|elapsed_s"
+)
+_COUNTED = re.compile(r"tpi|_per_s|mpi_pct|cpu_gflops|_misses|_ops")
+_COEFFICIENT = struct.Struct("<QQI4x6d")
+
+
+def recognise(source: Source) -> Iterator[Batch] | None:
+    header = source.header(lambda h: h.has("dcnodepowerw") or h.has("dcnodepower") or _is_table(h))
+    if header:
+        return _read(source, _fitted(header))
+    first = source.head_lines[0]
+    for names in (ear_layout.LOOPS_HEADER[:-2], ear_layout.LOOPS_HEADER, ear_layout.APPS_HEADER):
+        if first.count(";") == len(names) - 1 and first[0].isdigit():  # as from `eacct -r -c no_file`
+            return _read(source, Header(names, ";", 0, source.head_lines))
+    if source.header(lambda h: h.has("from", "to", "available", "a", "f")) or _holds_coefficients(source):
+        return source.nothing("These are coefficients of an EAR energy model, not measurements.")
+    return None
+
+
+def _is_table(header: Header) -> bool:
+    return header.has("power", "time") and any(map(header.has, _TABLE_IDS))
+
+
+def _holds_coefficients(source: Source) -> bool:
+    if source.path.stat().st_size % _COEFFICIENT.size:
+        return False
+    with source.path.open("rb") as file:
+        from_khz, to_khz, available, *_ = _COEFFICIENT.unpack(file.read(_COEFFICIENT.size))
+    return all(1e5 <= khz <= 1e7 for khz in (from_khz, to_khz)) and available in (0, 1)
+
+
+def _fitted(header: Header) -> Header:
+    """Leave out the names that some versions write in the header only."""
+    widths = Counter(map(len, header.rows))
+    width = max(widths, key=lambda w: (widths[w], w), default=len(header.names))
+    added_in_6 = [name for name in header.names if name.strip().upper() in ear_layout.ADDED_IN_6]
+    of_gpus = [
+        name for name in header.names if re.match(r"\s*GPU\d_(?:POWER|FREQ|MEM|UTIL|GFL|TEMP)", name, re.I)
+    ]
+    unused_slots = ([name for name in of_gpus if int(name.strip()[3]) >= slot] for slot in range(8))
+    for absent in ([], added_in_6, *unused_slots):
+        if len(header.names) - len(absent) == width:
+            return replace(header, names=[name for name in header.names if name not in absent])
+    return header
+
+
+def _fields(header: Header, clock: Clock) -> list[Field]:
+    mark = mark_of(header)
+    is_dotted = not any(map(header.has, ("jobname", "application", "appname"))) and header.has("userid")
+    fields = [Field("name", "appid", text)] if is_dotted else []  # there APP_ID is the application's name
+    for spelling, (name, scale, gpu) in COLUMNS.items():
+        key = _KEYS[spelling]
+        if key not in header.keys or (is_dotted and name == "app_id"):
+            continue
+        parser: Parser = Number(mark, scale=1 / scale)
+        if gpu is not None:
+            name = f"gpu{gpu}.{name}"
+        elif _KINDS[name] != schema.REAL and name != "app_id":
+            parser = clock if _KINDS[name] == schema.TIME else identifier if name.endswith("_id") else text
+        fields.append(Field(name, key, parser, _NEEDS.get(name, Need.OPTIONAL)))
+    for spelling, stands_for in DAEMON_FALLBACKS.items():
+        name, scale, _ = COLUMNS[stands_for]
+        fields.append(Field(f"daemon.{name}", _KEYS[spelling], Number(mark, scale=1 / scale)))
+    fields += (Field(f"temp_c.{s}", f"temp{s}", Number(mark)) for s in range(ear_layout.SOCKETS))
+    if _is_table(header):
+        fields[:0] = _table_fields(header, mark)
+    return present(fields, header.keys)
+
+
+def _table_fields(header: Header, mark: str | None) -> Iterator[Field]:
+    """The columns in which eacct's table differs from the files that have a row for each node."""
+
+    def ghz(position: int) -> Parser:  # also in a cell such as 2.39/2.40/1.80
+        number = Number(mark, scale=1000)
+        return lambda cells: number(
+            cells.str.split("/").list.get(position, null_on_oob=True).replace("TURBO", None)
+        )
+
+    yield from (Field("job_step", key, text, Need.REQUIRED) for key in _TABLE_IDS)
+    yield Field("nodes", "nodes", Number(mark), Need.REQUIRED)
+    yield Field("gflops_per_w", "gflopswatt", Number(mark))
+    yield Field("gflops_per_w", "gflopsw", Number(mark))
+    if header.has("energy") and header.unit("energy") in ("J", "j", ""):  # kWh are rounded too far
+        yield Field("energy_j", "energy", Number(mark), Need.READABLE)
+    for name, key, position in (
+        ("cpu_freq_mhz", "freq", 0),
+        ("imc_freq_mhz", "avgimc", 0),
+        ("default_freq_mhz", "deffreq", 0),
+        *(
+            (n, k, p)
+            for k in ("avgdefimc", "avgdefmem")
+            for p, n in enumerate(("cpu_freq_mhz", "default_freq_mhz", "imc_freq_mhz"))
+        ),
+    ):
+        yield Field(name, key, ghz(position))
+
+
+def _read(source: Source, header: Header) -> Iterator[Batch]:
+    clock, options = Clock(source), source.options
+    fields = _fields(header, clock)
+    names = {field.name for field in fields}
+    if not (names & {"job_id", "job_step"} or options.job):
+        raise TkError("this EAR file does not name its job; give --job")
+    if not (names & {"node", "nodes"} or options.node):
+        raise TkError("this EAR file does not name its node; give --node")
+    is_loops = not _LOOP_KEYS.isdisjoint(header.keys)
+    counted: Counter[str] = Counter()
+    for cells in tables.delimited(source, header, {field.key for field in fields}):
+        frame = parse(source, cells, fields)
+        if header.has("pmpi", "gbs", "iombs", "tpi", "time", "instructions"):
+            frame = _relabelled(frame)
+        frame = _with_gpus(_measured(_identified(frame)))
+        if is_loops:
+            yield Batch("loop_signatures", source.sift(_loops(source, frame, counted)))
+        else:
+            yield Batch("app_signatures", source.sift(_apps(frame)))
+
+
+def _identified(frame: pl.DataFrame) -> pl.DataFrame:
+    if "job_step" in frame:
+        parts = r"^(?<job_id>\d[\d_+]*)\s*-\s*(?<step_id>-?\w+)(?:\s*-\s*(?<table_app>\d+))?$"
+        frame = frame.with_columns(pl.col("job_step").str.extract_groups(parts).struct.unnest())
+        if "app_id" not in frame:
+            frame = frame.with_columns(app_id=pl.col("table_app").cast(pl.Int64, strict=False))
+    if "job_id" in frame:
+        frame = flag(frame, ~pl.col("job_id").str.contains(r"\d").fill_null(False), "it has no job id")
+    if "policy" in frame:
+        frame = frame.with_columns(pl.col("policy").replace(ear_layout.POLICY_NAMES))
+    return frame.with_columns(
+        step_id=pl.col("step_id").str.to_lowercase().replace(ear_layout.STEP_NAMES)
+        if "step_id" in frame
+        else pl.lit("0"),
+        app_id=pl.col("app_id").fill_null(0) if "app_id" in frame else pl.lit(0),
+    )
+
+
+def _relabelled(frame: pl.DataFrame) -> pl.DataFrame:
+    """Around 4.0, EAR wrote bandwidth, I/O and MPI under the names IO_MBS, P.MPI and GBS.
+
+    TPI is the bandwidth times the run time over the instructions, which shows where the bandwidth is.
+    """
+    bandwidth = pl.col("tpi") * pl.col("instructions") / pl.col("duration_s") / 2**30
+
+    def is_bandwidth(name: str) -> pl.Expr:
+        return (pl.col(name) / bandwidth).is_between(0.9, 1.1)
+
+    shifted = is_bandwidth("io_mb_per_s") & ~is_bandwidth("mem_gb_per_s")
+    found_under = {"mem_gb_per_s": "io_mb_per_s", "io_mb_per_s": "mpi_pct", "mpi_pct": "mem_gb_per_s"}
+    return frame.with_columns(
+        pl.when(shifted).then(found).otherwise(name).alias(name) for name, found in found_under.items()
+    )
+
+
+def _measured(frame: pl.DataFrame) -> pl.DataFrame:
+    """Make unknown the zeros that EAR writes for what it did not measure."""
+    counters = [pl.col(name) > 0 for name in ("cpi", "cycles", "instructions") if name in frame]
+    has_counters = pl.any_horizontal(*counters, False).fill_null(False)
+    columns = {"has_counters": has_counters}
+    for name, dtype in frame.schema.items():
+        if dtype == pl.Datetime and name != "sampled_at":
+            columns[name] = pl.when(pl.col(name).dt.epoch() != 0).then(name)
+        elif _NEVER_ZERO.search(name):
+            columns[name] = pl.when(pl.col(name) != 0).then(name)
+        elif _COUNTED.search(name) and "." not in name:
+            columns[name] = pl.when(has_counters | (pl.col(name) != 0)).then(name)
+    if "policy_threshold" in frame:
+        columns["policy_threshold"] = pl.when(pl.col("policy_threshold") >= 0).then("policy_threshold")
+    frame = frame.with_columns(**columns)
+    if "cpu_temp_c" in frame:
+        frame = frame.with_columns(cpu_temp_c=pl.max_horizontal(pl.col(r"^temp_c\.\d$")))
+    return frame
+
+
+def _with_gpus(frame: pl.DataFrame) -> pl.DataFrame:
+    """Gather the columns of each GPU that is present into `gpu_readings`."""
+    slots = [slot for slot in range(ear_layout.GPU_SLOTS + 1) if f"gpu{slot}.power_w" in frame]
+    if not slots:
+        return frame
+    powers = [pl.col(f"gpu{slot}.power_w") for slot in slots]
+    frame = flag(
+        frame, pl.any_horizontal(~p.is_between(0, MAX_GPU_W) for p in powers), "a GPU's power is impossible"
+    )
+    readings = []
+    for slot in slots:
+        own = {name: pl.col(f"gpu{slot}.{name}") for name in GPU_READING if f"gpu{slot}.{name}" in frame}
+        is_present = pl.any_horizontal(
+            own[name] > 0 for name in ("power_w", "sm_clock_mhz", "util_pct") if name in own
+        )
+        if not frame.select(is_present.any()).item():
+            continue
+        # An idle GPU has no activity; on a busy one, zero means that the field was not sampled.
+        is_idle = own.get("util_pct", pl.lit(None)) == 0
+        for name in own.keys() & {*schema.PROFILING, "gflops"}:
+            own[name] = pl.when((own[name] != 0) | is_idle).then(own[name])
+        own["gpu"] = pl.lit(slot - slots[0])
+        members = (own.get(name, pl.lit(None)).cast(dtype).alias(name) for name, dtype in GPU_READING.items())
+        readings.append(pl.when(is_present).then(pl.struct(members)))
+    if not readings:
+        return frame
+    listed = pl.concat_list(readings).list.drop_nulls()
+    frame = frame.with_columns(gpu_readings=listed).drop(pl.col(r"^gpu\d\..*$"))
+    return frame.with_columns(pl.when(pl.col("gpu_readings").list.len() > 0).then("gpu_readings"))
+
+
+def _apps(frame: pl.DataFrame) -> pl.DataFrame:
+    fallbacks = {
+        "power_w": "daemon_power_w",
+        "duration_s": "daemon_duration_s",
+        "cpu_freq_mhz": "daemon_freq_mhz",
+    }
+    fallbacks |= {name.removeprefix("daemon."): name for name in frame.columns if name.startswith("daemon.")}
+    frame = frame.with_columns(
+        pl.coalesce(pl.col(f"^{name}$"), pl.col(f"^{fallback}$"), pl.lit(None, pl.Float64)).alias(name)
+        for name, fallback in fallbacks.items()
+    )
+    power, duration = pl.col("power_w"), pl.col("duration_s")
+    if "started_at" in frame and "ended_at" in frame:
+        span_s = (pl.col("ended_at") - pl.col("started_at")).dt.total_seconds()
+        frame = frame.with_columns(duration.fill_null(span_s))
+    frame = flag(frame, power.is_null() | duration.is_null(), "it has no power or no run time")
+    frame = flag(frame, ~duration.is_between(0, MAX_DURATION_S), "the run time is impossible")
+    if "nodes" not in frame:
+        return screen(frame, NODE_POWERS).with_columns(energy_j=power * duration)
+
+    # Up to 5.1 the table has energy in joules, and shows power and bandwidth as means over the nodes.
+    nodes = pl.col("nodes")
+    energy = pl.col("energy_j") if "energy_j" in frame else pl.lit(None, pl.Float64)
+    is_mean = (energy / (power * duration) > (nodes + 1) / 2).fill_null(False)
+    summed = [name for name in ("power_w", "mem_gb_per_s", "io_mb_per_s") if name in frame]
+    frame = frame.with_columns(pl.col(summed) * pl.when(is_mean).then(nodes).otherwise(1))
+    frame = frame.with_columns(energy_j=pl.coalesce(pl.when(energy != 0).then(energy), power * duration))
+    if "gflops_per_w" in frame:
+        frame = frame.with_columns(cpu_gflops=pl.col("gflops_per_w") * power)
+    per_node_w = (power / nodes, pl.col("energy_j") / duration / nodes)
+    return flag(
+        frame, pl.any_horizontal(~w.is_between(0, MAX_NODE_W) for w in per_node_w), "its power is impossible"
+    )
+
+
+def _loops(source: Source, frame: pl.DataFrame, counted: Counter[str]) -> pl.DataFrame:
+    if "duration_s" in frame:
+        frame = frame.with_columns(iteration_s="duration_s")
+    elapsed = pl.col("elapsed_s") if "elapsed_s" in frame else pl.lit(None, pl.Float64)
+    if "sampled_at" in frame:
+        stamp = pl.col("sampled_at")
+        is_elapsed = stamp < REAL_TIMES[0]
+        elapsed = pl.when(is_elapsed).then(stamp.dt.epoch("ms") / 1000).otherwise(elapsed)
+        frame = frame.with_columns(sampled_at=pl.when(~is_elapsed).then(stamp), elapsed_s=elapsed)
+        frame = flag(frame, stamp.is_null() & ~(pl.col("elapsed_s") >= 0).fill_null(False), "it has no time")
+    elif "elapsed_s" not in frame:
+        interval_s = source.options.interval_s or LOOP_INTERVAL_S
+        source.note(
+            f"The loops have no times, and are taken as {interval_s:g} s apart; --interval changes that."
+        )
+        series = pl.concat_str(pl.col("^(job_id|step_id|node)$"), separator=" ", ignore_nulls=True)
+        frame = frame.with_columns(
+            elapsed_s=(numbered(frame.select(series).to_series(), counted) + 1) * interval_s
+        )
+    return screen(frame, NODE_POWERS)

@@ -1,0 +1,169 @@
+"""`sacct --json`, from Slurm 21.08 on. Jobs are decoded one by one, so the file can be of any size."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from telemetry_kit.errors import TkError
+from telemetry_kit.sources import slurm, text
+from telemetry_kit.sources.base import Batch
+from telemetry_kit.sources.sacct import read_cells
+from telemetry_kit.sources.source import Source
+
+MAX_JOB_CHARS = 128 << 20
+_BATCH_JOBS = 20_000
+_JOBS = re.compile(r'"jobs"\s*:\s*\[')
+_GAP = re.compile(r"[\s,]*")
+_NO_VALUE = 2**32 - 2
+
+# sacct's column: where a job has it, then where a step has it
+_PATHS = {
+    "cluster": ("cluster", ""),
+    "user": ("user", ""),
+    "group": ("group", ""),
+    "account": ("account", ""),
+    "partition": ("partition", ""),
+    "qos": ("qos", ""),
+    "workdir": ("working_directory", ""),
+    "submit": ("time.submission", ""),
+    "timelimitraw": ("time.limit", ""),
+    "jobname": ("name", "step.name"),
+    "state": ("state.current", "state"),
+    "nodelist": ("nodes", "nodes.range"),
+    "nnodes": ("allocation_nodes", "nodes.count"),
+    "consumedenergyraw": ("", "statistics.energy.consumed"),
+    "start": ("time.start", "time.start"),
+    "end": ("time.end", "time.end"),
+    "elapsedraw": ("time.elapsed", "time.elapsed"),
+    "exitcode": ("exit_code.return_code", "exit_code.return_code"),
+}
+_KEYS = (*_PATHS, "jobid", "jobidraw", "alloctres", "totalcpu", "maxrss")
+
+
+def recognise(source: Source) -> Iterator[Batch] | None:
+    head = source.head.lstrip()
+    if not (head.startswith(("{", "[")) and (_JOBS.search(head) or '"job_id"' in head)):
+        return None
+    if not re.search(r'"(?:submission|tres|[Ss]lurm)"\s*:|"jobs"\s*:\s*\[\s*\]', head):
+        return None
+    return read_cells(source, _KEYS, _frames(source))
+
+
+def _frames(source: Source) -> Iterator[pl.DataFrame]:
+    jobs = _decoded(source)
+    columns = {text.LINE: pl.Int64, **dict.fromkeys(_KEYS, pl.String)}
+    while True:
+        rows, faults = [], []
+        for line, job in islice(jobs, _BATCH_JOBS):
+            try:
+                rows += [[line, *(cells.get(key) for key in _KEYS)] for cells in _job_and_steps(job)]
+            except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+                faults.append(line)
+        if not rows and not faults:
+            return
+        source.tally.rows += len(rows) + len(faults)
+        source.reject(pl.DataFrame({text.LINE: faults}), "not a whole job as sacct writes it")
+        yield pl.DataFrame(rows, columns, orient="row")
+
+
+def _decoded(source: Source) -> Iterator[tuple[int, Any]]:
+    """Each job with its line number; None for one that the end of the file cuts short."""
+    pieces, decoder = text.pieces(source.path, text.BLOCK_CHARS), json.JSONDecoder(strict=False)
+    buffer, at, line = "", 0, 1
+    # A bare list of jobs, or a job on each line, is what jq leaves.
+    in_list = not _JOBS.search(source.head)
+    while True:
+        job, end = None, None
+        if not in_list:
+            if opening := _JOBS.search(buffer, at):
+                end, in_list = opening.end(), True
+        elif (start := _skip_gap(buffer, at)) < len(buffer):
+            line, at = line + buffer.count("\n", at, start), start
+            if buffer[at] in "[]":
+                end, in_list = at + 1, buffer[at] == "["
+            else:
+                try:
+                    job, end = decoder.raw_decode(buffer, at)
+                except RecursionError as error:
+                    raise TkError(f"the JSON at line {line} is nested too deeply") from error
+                except ValueError:
+                    pass  # the job may go on in the next piece
+        if end is not None:
+            if job is not None:
+                yield line, job
+            line, at = line + buffer.count("\n", at, end), end
+        elif len(buffer) - at > MAX_JOB_CHARS:
+            raise TkError(f"the JSON at line {line} is damaged, or longer than {MAX_JOB_CHARS:,} characters")
+        elif (piece := next(pieces, None)) is not None:
+            buffer, at = buffer[at:] + piece, 0
+        else:
+            if in_list and buffer[at:].strip():
+                if buffer.count('"submission"', at) > 1:
+                    raise TkError(f"the job at line {line} is not valid JSON")
+                yield line, None
+            return
+
+
+def _skip_gap(buffer: str, at: int) -> int:
+    gap = _GAP.match(buffer, at)
+    return gap.end() if gap else at
+
+
+def _get(record: Any, path: str) -> Any:
+    """The value at a dotted path. Newer versions wrap numbers in {set, infinite, number}."""
+    for name in path.split("."):
+        record = record.get(name) if isinstance(record, dict) else None
+    if isinstance(record, dict) and "number" in record:
+        return record["number"] if record.get("set", True) and not record.get("infinite") else None
+    return record
+
+
+def _job_and_steps(job: dict[str, Any]) -> Iterator[dict[str, str | None]]:
+    raw = int(job["job_id"])
+    job_id = _printed_id(job) or str(raw)
+    cells = _cells(job, 0) | {"jobid": job_id, "jobidraw": str(raw)}
+    yield cells
+    for step in job.get("steps") or ():
+        peaks = _get(step, "tres.requested.max") or ()  # Slurm's name for TRESUsageInMax
+        rss = next((str(entry["count"]) for entry in peaks if entry["type"] == "mem"), None)
+        yield _cells(step, 1) | {
+            "jobid": f"{job_id}.{_step_id(step)}",
+            "cluster": cells["cluster"],
+            "maxrss": rss,
+        }
+
+
+def _printed_id(job: dict[str, Any]) -> str | None:
+    array, task, waiting = (_get(job, f"array.{name}") for name in ("job_id", "task_id", "task"))
+    het, offset = _get(job, "het.job_id"), _get(job, "het.job_offset")
+    if array and task is not None and 0 <= task < _NO_VALUE:
+        return f"{array}_{task}"
+    if array and waiting:
+        return f"{array}_[{waiting}]" if re.fullmatch(r"[\d,%:-]+", waiting) else None
+    return f"{het}+{offset}" if het and offset is not None and 0 <= offset < _NO_VALUE else None
+
+
+def _step_id(step: dict[str, Any]) -> str:
+    found = _get(step, "step.id")
+    found = found["step_id"] if isinstance(found, dict) else found
+    if isinstance(found, int):
+        return slurm.STEP_NUMBERS.get(str(found - 2**32 if found >= 2**31 else found), str(found))
+    return str(found).rpartition(".")[2]
+
+
+def _cells(record: dict[str, Any], side: int) -> dict[str, str | None]:
+    values = {key: _get(record, paths[side]) for key, paths in _PATHS.items()}
+    if isinstance(values["state"], list):  # the base state, then its flags
+        values["state"] = "REQUEUED" if "REQUEUED" in values["state"] else next(iter(values["state"]), None)
+    if (seconds := _get(record, "time.total.seconds")) is not None:
+        values["totalcpu"] = f"0:{seconds + (_get(record, 'time.total.microseconds') or 0) / 1e6:f}"
+    values["alloctres"] = ",".join(
+        f"{entry['type']}{'/' + entry['name'] if entry.get('name') else ''}={_get(entry, 'count')}"
+        for entry in _get(record, "tres.allocated") or ()
+    )
+    # A lone surrogate can be written in JSON, but not stored.
+    return {k: None if v is None else str(v).encode(errors="replace").decode() for k, v in values.items()}

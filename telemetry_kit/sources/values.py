@@ -1,0 +1,196 @@
+"""Parsers for text, numbers, units and durations.
+
+A parser takes a column of cells and returns its values, NULL where a cell cannot be read. It tries
+the usual spelling on every cell, and the rarer ones on each distinct cell that is left.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+Parser = Callable[[pl.Series], pl.Series]
+
+# The ways that tools say "no value". nvidia-smi puts its reason in brackets; DCGM has numbers.
+MISSING = (
+    r"(?i)^\s*(?:|-+|#?n/?a|nan|nat|null|none|unknown|unlimited|partition_limit|invalid|\\N|"
+    r"not supported|err!|\[[a-z/ ]+\]|(?:214748363\d|1407374883553\d\d|922337203685477\d{4})[.\d W]*)\s*$"
+)
+
+# unit: (what it measures, its size)
+UNITS = {
+    **{f"{prefix}W": ("power", size) for prefix, size in (("", 1), ("m", 1e-3), ("k", 1e3), ("M", 1e6))},
+    **{f"{prefix}J": ("energy", size) for prefix, size in (("", 1), ("m", 1e-3), ("k", 1e3), ("M", 1e6))},
+    **{"Wh": ("energy", 3600), "kWh": ("energy", 3.6e6), "KWh": ("energy", 3.6e6)},
+    **{f"{prefix}Hz": ("clock", 1000**power) for power, prefix in enumerate("kMG", 1)},
+    **{f"{prefix}iB": ("memory", 1024**power) for power, prefix in enumerate("KMGT", 1)},
+    **{"%": ("share", 1), "C": ("temperature", 1), "°C": ("temperature", 1), "s": ("time", 1)},
+}
+
+# What DCGM writes for a blank, and the three codes after each (dcgm_structs.h)
+_DCGM_BLANKS = [float(base + code) for base in (2**31 - 16, 2**47, 2**63 - 16) for code in range(4)]
+
+
+def by_distinct(cells: pl.Series, parse: Parser) -> pl.Series:
+    """Parse each distinct cell once."""
+    distinct = cells.drop_nulls().unique()
+    positions = cells.cast(pl.Enum(distinct)).to_physical()
+    return parse(distinct).gather(positions)
+
+
+def completed(values: pl.Series, cells: pl.Series, parse: Parser) -> pl.Series:
+    """Fill in, with a more patient parser, the values that a quick one left out."""
+    if values.null_count() == cells.null_count():
+        return values
+    failed = values.is_null()
+    return by_distinct(cells.set(~failed, None), parse).zip_with(failed, values)
+
+
+def evaluate(cells: pl.Series, expression: pl.Expr) -> pl.Series:
+    """Apply an expression of `CELL` to a column."""
+    return cells.to_frame("cell").select(expression).to_series()
+
+
+CELL = pl.col("cell")
+
+
+def text(cells: pl.Series) -> pl.Series:
+    stripped = cells.cast(pl.String).str.strip_chars()
+    if (stripped.str.len_bytes() != stripped.str.len_chars()).any():
+        stripped = stripped.str.normalize("NFC")
+    return stripped.set(stripped == "", None)
+
+
+def label(cells: pl.Series) -> pl.Series:
+    """Text from a tool that writes N/A where it has none."""
+    known = pl.when(~CELL.str.contains(MISSING)).then(CELL)
+    return by_distinct(cells.cast(pl.String), lambda distinct: evaluate(text(distinct), known))
+
+
+def identifier(cells: pl.Series) -> pl.Series:
+    """Text, in which a whole number that a spreadsheet saved as 12.0 or 1.2e+07 is whole again."""
+    number = CELL.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    whole = number.cast(pl.Int64, strict=False).cast(pl.String)
+    resaved = CELL.str.contains(r"^-?\d+(?:[.,]0+|(?:[.,]\d+)?[eE]\+\d+)$")
+    restored = pl.when(resaved).then(whole).otherwise(CELL)
+    return by_distinct(cells.cast(pl.String), lambda distinct: evaluate(text(distinct), restored))
+
+
+def truth(cells: pl.Series) -> pl.Series:
+    words = {
+        "true": True,
+        "t": True,
+        "yes": True,
+        "1": True,
+        "false": False,
+        "f": False,
+        "no": False,
+        "0": False,
+    }
+    return text(cells).str.to_lowercase().replace_strict(words, default=None)
+
+
+def duration(cells: pl.Series) -> pl.Series:
+    """Seconds, from Slurm's D-HH:MM:SS, HH:MM:SS or MM:SS.mmm."""
+    fields = pl.col("parts").list
+    days, hours, minutes, seconds = (
+        fields.get(-place, null_on_oob=True).cast(pl.Float64, strict=False).fill_null(0)
+        for place in (4, 3, 2, 1)
+    )
+    sound = CELL.str.contains(r"^(?:(?:\d+-)?\d+:)?\d+:\d+(?:[.,]\d+)?$")
+    parts = CELL.str.replace_many(["-", ","], [":", "."]).str.split(":")
+    total = pl.when(sound).then(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+
+    def parse(distinct: pl.Series) -> pl.Series:
+        return text(distinct).to_frame("cell").with_columns(parts=parts).select(total).to_series()
+
+    return by_distinct(cells, parse)
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """A file's decimal mark, if its numbers show one: 12,5 does, but 1,234 does not."""
+    joined = "\n".join(cells)
+    found = []
+    for mark, group in (".,", ",."):
+        m, g = re.escape(mark), re.escape(group)
+        forms = (
+            rf"\d+{m}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}){m}\d+|[\d{g}]+{g}\d{{3}}{m}\d+|\d+(?:{g}\d{{3}}){{2,}}"
+        )
+        if re.search(rf"(?m)^ *-?(?:{forms})(?: ?[a-zA-Z%]+)? *$", joined):
+            found.append(mark)
+    return found[0] if found else None
+
+
+@dataclass(frozen=True)
+class Number:
+    """A parser of finite numbers. Cells may carry `unit`, or another unit of the same quantity."""
+
+    mark: str | None = None  # the file's decimal mark, which settles 1,234 and 1.234
+    unit: str = ""
+    scale: float = 1  # applied to the result
+    base: int = 0  # where set, cells may end in K, M, G, T or P, as powers of this
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype != pl.String:
+            values = cells.cast(pl.Float64, strict=False)
+        elif self.mark == ",":
+            values = by_distinct(cells, self._any_spelling)
+        else:
+            values = completed(self._usual_spelling(cells), cells, self._any_spelling)
+        if not abs(values.sum()) < _DCGM_BLANKS[0]:  # also true where one is NaN
+            values = values.set(~values.is_finite() | values.is_in(_DCGM_BLANKS), None)
+        if self.scale < 1:
+            return values / (1 / self.scale)  # exact where multiplying by 0.001 is not
+        return values if self.scale == 1 else values * self.scale
+
+    def _usual_spelling(self, cells: pl.Series) -> pl.Series:
+        bare, first = CELL, (cells[0] if len(cells) else None) or ""
+        if first.startswith(" "):
+            bare = bare.str.strip_prefix(" ")
+        if self.unit and first.endswith(self.unit):
+            bare = bare.str.strip_suffix(f" {self.unit}")
+        return (cells if bare is CELL else evaluate(cells, bare)).cast(pl.Float64, strict=False)
+
+    def _any_spelling(self, cells: pl.Series) -> pl.Series:
+        sizes = {"": 1.0}
+        if self.base:
+            sizes |= {suffix: float(self.base**power) for power, suffix in enumerate("KMGTP", 1)}
+        if self.unit in UNITS:
+            quantity, own = UNITS[self.unit]
+            sizes |= {unit: size / own for unit, (kind, size) in UNITS.items() if kind == quantity}
+        cleaned = text(cells).str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
+        digits = cleaned.str.strip_chars_end(f" {''.join(sizes)}")
+        size = cleaned.str.strip_prefix(digits).str.strip_chars().replace_strict(sizes, default=None)
+        plain = digits.cast(pl.Float64, strict=False)
+        if self.mark == "," or plain.has_nulls():
+            plain = evaluate(digits, self._ungrouped()).cast(pl.Float64, strict=False)
+        return plain * size
+
+    def _ungrouped(self) -> pl.Expr:
+        def grouped(group: str, mark: str) -> pl.Expr:
+            return CELL.str.contains(rf"^[+-]?[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+(?:[{mark}]\d*)?$")
+
+        with_point = CELL.str.replace_all("[, ']", "")
+        with_comma = CELL.str.replace_all("[. ']", "").str.replace(",", ".", literal=True)
+        either = CELL.str.contains(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
+        settled = {",": with_comma, ".": with_point, None: CELL}[self.mark]
+        return (
+            pl.when(either)
+            .then(settled)
+            .when(grouped(",", "."))
+            .then(with_point)
+            .when(grouped(".", ","))
+            .then(with_comma)
+            .otherwise(CELL.str.replace(",", ".", literal=True))
+        )
+
+
+def numbered(keys: pl.Series, counted: Counter[str]) -> pl.Series:
+    """Number the rows of each key from 0, going on from those already `counted`."""
+    keys = keys.cast(pl.String).fill_null("")
+    before = CELL.replace_strict(counted, default=0, return_dtype=pl.Int64) if counted else pl.lit(0)
+    numbers = evaluate(keys, pl.int_range(pl.len()).over(CELL) + before)
+    counted.update(dict(keys.alias("key").value_counts().iter_rows()))
+    return numbers

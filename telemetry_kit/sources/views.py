@@ -1,0 +1,277 @@
+"""CSV or Parquet under the column names of one of the store's views."""
+
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+import polars as pl
+
+from telemetry_kit import schema
+from telemetry_kit.errors import TkError
+from telemetry_kit.sources import gpu_log, hosts, slurm, tables, values
+from telemetry_kit.sources.base import Batch
+from telemetry_kit.sources.batches import TYPES
+from telemetry_kit.sources.ear_layout import STEP_NAMES
+from telemetry_kit.sources.fields import (
+    MAX_FACILITY_W,
+    MAX_NODE_W,
+    NODE_POWERS,
+    Field,
+    Need,
+    mark_of,
+    parse,
+    present,
+    screen,
+)
+from telemetry_kit.sources.headers import Header, key_of
+from telemetry_kit.sources.jobs import Records
+from telemetry_kit.sources.source import Source, flag
+from telemetry_kit.sources.text import LINE
+from telemetry_kit.sources.times import Clock
+from telemetry_kit.sources.values import Number, Parser
+
+_PARQUET_CELLS = 4 << 20
+_INTERNAL = {"ingest_id", "job_key", "raw_key", "row_key", "origin", "node_names"}
+_TELLS_A_JOB = "started_at ended_at submitted_at user_name duration_s energy_j consumed_energy_j"
+
+
+class View(NamedTuple):
+    table: str
+    needs: tuple[str, ...]  # the header has one of the names in each of these
+    required: str = ""  # the columns without which a row is of no use
+    only: str = ""  # where set, its columns; otherwise those of the table
+    aliases: tuple[tuple[str, str], ...] = ()  # (stored column, other name)
+
+
+_ENERGY = (("consumed_energy_j", "energy_j"),)
+# Of the views whose needs a header meets, it is the one with most of its names, and then the first.
+VIEWS = {
+    "jobs": View("job_records", ("job_id state name user_name", _TELLS_A_JOB), aliases=_ENERGY),
+    "allocations": View(
+        "job_records",
+        ("job_id", "node", "started_at"),
+        "job_id node",
+        "cluster job_id node started_at ended_at cpus gpus",
+    ),
+    "job_steps": View("step_records", ("job_id", "step_id", _TELLS_A_JOB), "job_id step_id", aliases=_ENERGY),
+    "app_signatures": View(
+        "app_signatures", ("job_id", "power_w energy_j", "duration_s ended_at", "step_id power_w"), "job_id"
+    ),
+    "node_samples": View("node_samples", ("sampled_at",), "sampled_at node"),
+    "gpu_samples": View("gpu_samples", ("sampled_at",), "sampled_at"),
+    "loop_signatures": View(
+        "loop_signatures", ("job_id", "step_id app_id cpi", "sampled_at elapsed_s"), "job_id node"
+    ),
+    "task_samples": View("task_samples", ("sampled_at", "job_id"), "sampled_at job_id node"),
+    "facility_samples": View("facility_samples", ("sampled_at", "meter scope"), "sampled_at"),
+    "grid_samples": View(
+        "grid_samples",
+        ("started_at sampled_at", "carbon_g_per_kwh price_per_kwh"),
+        "started_at",
+        aliases=(("started_at", "sampled_at"),),
+    ),
+    "events": View("events", ("occurred_at",), "occurred_at"),
+}
+_DEFAULTS: dict[str, dict[str, str | int]] = {
+    "app_signatures": {"step_id": "sb", "app_id": 0},
+    "loop_signatures": {"step_id": "0", "app_id": 0},
+    "task_samples": {"step_id": "batch", "task": 0},
+    "facility_samples": {"meter": "facility"},
+}
+_READABLE = {"power_w", "energy_j", "energy_counter_j", "duration_s", "carbon_g_per_kwh", "price_per_kwh"}
+_UNITS = {"w": "W", "j": "J", "pct": "%", "mhz": "MHz", "mib": "MiB", "c": "C", "s": "s"}
+
+
+def _columns(view: View) -> list[tuple[str, str]]:
+    """Each stored column with a key that it can have in a header."""
+    names = view.only.split() or [name for name in schema.FACTS[view.table].columns if name not in _INTERNAL]
+    return [(name, key_of(spelling)) for name, spelling in (*zip(names, names, strict=True), *view.aliases)]
+
+
+def _view_of(header: Header) -> View | None:
+    keys = set(header.keys)
+    met = [v for v in VIEWS.values() if all(keys.intersection(map(key_of, n.split())) for n in v.needs)]
+    return max(met, key=lambda view: len(keys.intersection(key for _, key in _columns(view))), default=None)
+
+
+def _is_derived(header: Header) -> bool:
+    return header.has("energyj") and any(map(header.has, ("estimatedj", "ismeasured", "method", "coverage")))
+
+
+def recognise(source: Source) -> Iterator[Batch] | None:
+    is_parquet = source.head.startswith("PAR1")
+    header = _parquet_header(source) if is_parquet else source.header(lambda h: _is_derived(h) or _view_of(h))
+    if header and _is_derived(header):
+        raise TkError(
+            "energy_ledger and job_energy are derived, and cannot be ingested; export the jobs and samples"
+        )
+    if not header or not (view := _view_of(header)):
+        return None
+    clock = Clock(source)
+    fields = _fields(source, header, view, clock)
+    wanted = {field.key for field in fields}
+    cells = _parquet_cells(source, header, wanted) if is_parquet else tables.delimited(source, header, wanted)
+    return _read(source, view, clock, (parse(source, frame, fields) for frame in cells))
+
+
+def _parquet_header(source: Source) -> Header:
+    try:
+        return Header(pl.scan_parquet(source.path, glob=False).collect_schema().names(), ",", 0, ())
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise TkError("the Parquet file is damaged, or compressed as a whole") from error
+
+
+def _parquet_cells(source: Source, header: Header, wanted: set[str]) -> Iterator[pl.DataFrame]:
+    columns = {key: pl.nth(position) for position, key in enumerate(header.keys) if key in wanted}
+    scan = pl.scan_parquet(source.path, glob=False, hive_partitioning=False).select(**columns)
+    scan = scan.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
+    rows, done = _PARQUET_CELLS // len(columns), 0
+    try:
+        while not (cells := scan.slice(done, rows).collect()).is_empty():
+            yield cells.with_columns((pl.int_range(pl.len()) + done + 1).alias(LINE))
+            done += cells.height
+            source.tally.rows += cells.height
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise TkError(f"the Parquet file is damaged after row {done:,}") from error
+
+
+def _fields(source: Source, header: Header, view: View, clock: Clock) -> list[Field]:
+    kinds = {"node": schema.TEXT} | {
+        name: kind for name, (kind, _) in schema.FACTS[view.table].columns.items()
+    }
+    given = {"node": source.options.node, "job_id": source.options.job}
+    required = [name for name in view.required.split() if not given.get(name)]
+    mark, fields = mark_of(header), []
+    for name, key in _columns(view):
+        kind, need = kinds[name], Need.OPTIONAL
+        if name in required:
+            need = Need.REQUIRED
+        elif name == "consumed_energy_j":
+            need = Need.REPORTED
+        elif name in _READABLE or kind == schema.TIME:
+            need = Need.READABLE
+        parsers: dict[str, Parser] = {
+            schema.TEXT: values.identifier if "_id" in name else values.text,
+            schema.TIME: clock,
+            schema.FLAG: values.truth,
+            **dict.fromkeys(
+                (schema.REAL, schema.INT, schema.LONG), Number(mark, _UNITS.get(name.split("_")[-1], ""))
+            ),
+            "state": slurm.state,
+            "node_list": hosts.host_list,
+        }
+        if name == "nodes" and "node_list" in kinds:
+            parsers[name] = _count_or_list
+        fields.append(Field(name, key, parsers.get(name) or parsers.get(kind) or _nested(TYPES[kind]), need))
+    fields = present(fields, header.keys)
+    for name in set(required).difference(field.name for field in fields):
+        raise TkError(f"it has no {name} column; add one, or give --{name.removesuffix('_id')}")
+    return fields
+
+
+def _count_or_list(cells: pl.Series) -> pl.Series:
+    listed = hosts.host_list(cells)
+    count = listed.cast(pl.Float64, strict=False)
+    return pl.DataFrame({"nodes": count, "nodes_listed": listed.set(count.is_not_null(), None)}).to_struct()
+
+
+def _nested(dtype: pl.DataType) -> Parser:
+    """A list or a map: as Parquet holds it, or as JSON text."""
+
+    def parser(cells: pl.Series) -> pl.Series:
+        try:
+            return cells.str.json_decode(dtype) if cells.dtype == pl.String else cells.cast(dtype)
+        except pl.exceptions.PolarsError:
+            return pl.Series(dtype=dtype).extend_constant(None, len(cells))
+
+    return parser
+
+
+def _read(source: Source, view: View, clock: Clock, frames: Iterable[pl.DataFrame]) -> Iterator[Batch]:
+    table, records = view.table, Records(source, clock)
+    if table == "gpu_samples":
+        yield from gpu_log.samples(source, clock, frames)
+    elif table == "grid_samples":
+        rows = [clock.in_order(frame, "started_at") for frame in frames]
+        if rows:
+            yield Batch(table, _intervals(source, clock, pl.concat(rows, how="diagonal")))
+    elif view is VIEWS["allocations"]:
+        if rows := [source.sift(frame) for frame in frames]:
+            yield records.jobs(_grouped(pl.concat(rows)))
+    elif table in ("job_records", "step_records"):
+        for frame in frames:
+            frame = frame.with_columns(
+                node_list=pl.coalesce(pl.col("^(node_list|nodes_listed)$"), pl.lit(None, pl.String))
+            )
+            yield records.jobs(frame) if table == "job_records" else records.steps(frame)
+    else:
+        for frame in frames:
+            yield Batch(table, source.sift(_series(source, table, clock, frame)))
+
+
+def _series(source: Source, table: str, clock: Clock, frame: pl.DataFrame) -> pl.DataFrame:
+    defaults = _DEFAULTS.get(table, {})
+    frame = frame.with_columns(
+        pl.coalesce(pl.col(f"^{n}$"), pl.lit(value)).alias(n) for n, value in defaults.items()
+    )
+    if "sampled_at" in frame:
+        frame = clock.in_order(frame, "sampled_at", schema.FACTS[table].order[:-1])
+    if table == "facility_samples":
+        return screen(frame, {"power_w": MAX_FACILITY_W})
+    # A node that answers draws power, so 0 W is a failed poll.
+    frame = frame.with_columns(pl.col(name).replace(0, None) for name in NODE_POWERS if name in frame)
+    if table.endswith("_signatures"):
+        frame = frame.with_columns(pl.col("step_id").replace(STEP_NAMES))
+    if table == "app_signatures":
+        return _applications(frame)
+    if table == "loop_signatures":
+        frame = flag(frame, pl.all_horizontal(pl.col("^(sampled_at|elapsed_s)$").is_null()), "it has no time")
+    return screen(frame, NODE_POWERS)
+
+
+def _applications(frame: pl.DataFrame) -> pl.DataFrame:
+    def given(name: str) -> pl.Expr:
+        return (
+            pl.col(name)
+            if name in frame
+            else pl.lit(None, TYPES[schema.FACTS["app_signatures"].columns[name][0]])
+        )
+
+    span_s = (given("ended_at") - given("started_at")).dt.total_milliseconds() / 1000
+    duration = pl.coalesce(given("duration_s"), span_s)
+    power = pl.coalesce(given("power_w"), given("energy_j") / duration)
+    energy = pl.coalesce(given("energy_j"), power * duration)
+    most_w = MAX_NODE_W * given("nodes").fill_null(1)
+    possible = (duration >= 0) & power.is_between(0, most_w) & energy.is_between(0, most_w * duration)
+    frame = flag(frame, ~possible.fill_null(False), "its power or run time is missing or impossible")
+    has_counters = pl.coalesce(given("has_counters"), given("cpi") > 0, False)
+    return screen(frame, {}).with_columns(
+        duration_s=duration, power_w=power, energy_j=energy, has_counters=has_counters
+    )
+
+
+def _grouped(allocations: pl.DataFrame) -> pl.DataFrame:
+    """A record for each run, from a row for each of its nodes."""
+    totals = [pl.when(pl.col(n).count() > 0).then(pl.sum(n)) for n in ("cpus", "gpus") if n in allocations]
+    run = [name for name in ("cluster", "job_id", "started_at") if name in allocations]
+    distinct = allocations.unique([*run, "node"], keep="last", maintain_order=True)
+    return distinct.group_by(run, maintain_order=True).agg(
+        pl.min(LINE), pl.col("^ended_at$").max(), *totals, node_list=pl.col("node").sort().str.join(",")
+    )
+
+
+def _intervals(source: Source, clock: Clock, frame: pl.DataFrame) -> pl.DataFrame:
+    start, end = pl.col("started_at"), pl.col("ended_at")
+    frame = source.sift(screen(frame, {}))
+    steps = frame["started_at"].unique().sort().diff().drop_nulls().mode().sort()
+    usual_end = start + (steps[0] if len(steps) else timedelta(hours=1))
+    if "ended_at" in frame:
+        frame = frame.with_columns(
+            ended_at=pl.when(end <= start).then(clock.later(frame["ended_at"])).otherwise(end)
+        )
+    frame = frame.with_columns(ended_at=pl.coalesce(pl.col("^ended_at$"), usual_end))
+    if "carbon_g_per_kwh" in frame:
+        frame = flag(
+            frame, ~pl.col("carbon_g_per_kwh").is_between(0, 5000), "the carbon intensity is impossible"
+        )
+    return source.sift(flag(frame, end <= start, "it ends before it starts"))
