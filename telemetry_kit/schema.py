@@ -21,9 +21,10 @@ Columns = dict[str, tuple[str, str]]  # name: (DuckDB type, meaning)
 
 class Table(NamedTuple):
     columns: Columns
-    order: tuple[str, ...]  # how each file is sorted; for a series, also what identifies a row
+    order: tuple[str, ...]  # how each file is sorted
     span: tuple[str, str] | None = None  # the columns that give a file's time range
     file_rows: int = 131_072  # small where rows are replaced often, since that rewrites a file
+    is_series: bool = False  # rows that agree on `order` are one reading, and merge when read
 
 
 PROFILING: Columns = {
@@ -148,7 +149,7 @@ _SIGNATURE: Columns = {
 }
 
 _POINT, _INTERVAL = ("sampled_at", "sampled_at"), ("started_at", "ended_at")
-_SERIES_ROWS = 2_097_152
+_SERIES_ROWS = 1_048_576
 
 FACTS = {
     "job_records": Table(
@@ -211,6 +212,7 @@ FACTS = {
         ("node", "cluster", "sampled_at"),
         _POINT,
         _SERIES_ROWS,
+        is_series=True,
     ),
     "gpu_samples": Table(
         {
@@ -232,6 +234,7 @@ FACTS = {
         ("node", "cluster", "job_id", "gpu", "sampled_at"),
         _POINT,
         _SERIES_ROWS,
+        is_series=True,
     ),
     "task_samples": Table(
         {
@@ -250,6 +253,7 @@ FACTS = {
         ("node", "cluster", "job_id", "step_id", "task", "sampled_at"),
         _POINT,
         _SERIES_ROWS,
+        is_series=True,
     ),
     "facility_samples": Table(
         {
@@ -263,6 +267,7 @@ FACTS = {
         ("meter", "sampled_at"),
         _POINT,
         _SERIES_ROWS,
+        is_series=True,
     ),
     "grid_samples": Table(
         {
@@ -273,6 +278,7 @@ FACTS = {
         },
         ("started_at", "ended_at"),
         _INTERVAL,
+        is_series=True,
     ),
     "events": Table(
         {
@@ -285,6 +291,7 @@ FACTS = {
         },
         ("occurred_at", "node", "cluster", "job_id", "step_id", "event_type"),
         ("occurred_at", "occurred_at"),
+        is_series=True,
     ),
     "rejects": Table(
         {
@@ -295,4 +302,138 @@ FACTS = {
         },
         ("ingest_id", "line"),
     ),
+    "ingests": Table(
+        {
+            **_FACT,
+            "path": (TEXT, "Where the input was"),
+            "kind": (TEXT, "Its format"),
+            "digest": (TEXT, "SHA-256 of its content"),
+            "size_bytes": (LONG, "Its size"),
+            "options": (TEXT, "The options that it was read with, as JSON"),
+            "ingested_at": (TIME, "When it was ingested"),
+            "first_sample_at": (TIME, "Its earliest dated sample of a node, GPU or task"),
+            "rows": (LONG, "Records read"),
+            "rejected": (LONG, "Records, or values in them, that were not used"),
+        },
+        ("ingest_id",),
+        file_rows=16_384,
+    ),
+}
+
+# The ledger counts in whole milliseconds and millijoules, so that its sums are exact in any order.
+_SPAN_MS: Columns = {"from_ms": (LONG, "Start, since 1970"), "to_ms": (LONG, "End, exclusive")}
+_MS = ("from_ms", "to_ms")
+_PLACED: Columns = {
+    "place": (TEXT, "The node; or, for a run without nodes or times, a stand-in that it has to itself"),
+    **_JOB,
+    **_NODE,
+    **_RUN,
+    **OWNER,
+    **_SPAN_MS,
+    "node_count": (INT, "1, unless the place stands in for several unknown nodes"),
+    "bound": (TEXT, "lower or upper, where the true figure may be higher or lower"),
+}
+
+DERIVED = {
+    "runs": Table(
+        {
+            **_RUN,
+            **_JOB_FIELDS,
+            "origin": (TEXT, "The best kind of record that the run has"),
+            **_SPAN_MS,
+        },
+        ("job_key",),
+        _MS,
+    ),
+    "claims": Table(
+        {
+            **_PLACED,
+            **_KEYED,
+            "job_id_raw": _RAW_ID["job_id_raw"],
+            "kind": (TEXT, "allocation; or EAR's figure for the job, a step, an app or its loops"),
+            "step_id": _STEP["step_id"],
+            "energy_mj": (LONG, "EAR's figure; for an allocation, Slurm's counter over all the run's nodes"),
+            "gpu_mj": (LONG, "The GPUs' part of EAR's figure"),
+            "micro_cpus": (LONG, "CPUs held here, in millionths"),
+            "micro_gpus": (LONG, "GPUs held here, in millionths"),
+            "host_estimate_w": (REAL, "Host power to assume where nothing is measured"),
+            "gpu_estimate_w": (REAL, "The same for each GPU"),
+        },
+        ("place", "from_ms"),
+        _MS,
+    ),
+    "metered": Table(
+        {
+            **_JOB,
+            **_NODE,
+            "kind": (TEXT, "node, gpu, or cpu (packages and memory)"),
+            "gpu": GPU_READING["gpu"],
+            "gpu_uuid": (TEXT, "The GPU's UUID"),
+            "is_counter": (FLAG, "From an energy counter, not from power"),
+            **_SPAN_MS,
+            "energy_mj": (LONG, "Energy through the meter"),
+        },
+        ("node", "kind", "gpu", "from_ms"),
+        _MS,
+    ),
+    "charges": Table(
+        {
+            **_PLACED,
+            "evidence": (TEXT, "Behind the host's figure: meter, ear, counter, components or estimate"),
+            "is_divided": (FLAG, "Whether GPUs are known apart from the host"),
+            "host_mj": (LONG, "All but the GPUs; the whole node where it is not divided"),
+            "host_method": (TEXT, "direct, apportioned or estimated"),
+            "gpu_mj": (LONG, "Measured GPUs"),
+            "gpu_method": (TEXT, "direct or apportioned"),
+            "gpu_estimate_mj": (LONG, "GPUs held but not measured"),
+        },
+        ("place", "from_ms"),
+        _MS,
+        65_536,
+    ),
+    "daily": Table(
+        {
+            **_SPAN_MS,
+            "dimension": (TEXT, "node, or one of the columns that describe a job's owner"),
+            "name": (TEXT, "That column's value"),
+            "has_job": (FLAG, "False for energy outside any job"),
+            "charges": (LONG, "Rows summed"),
+            "measured_mj": (LONG, "Measured energy"),
+            "estimated_mj": (LONG, "Estimated energy"),
+            "carbon_known_mj": (LONG, "Energy used while grid_samples give an intensity"),
+            "carbon_ug": (LONG, "That energy's carbon, before PUE"),
+            "price_known_mj": (LONG, "Energy used while grid_samples give a price"),
+            "cost_nano": (LONG, "That energy's cost, before PUE, in billionths of the currency"),
+        },
+        ("dimension", "from_ms", "name"),
+        _MS,
+        32_768,
+    ),
+}
+
+TABLES = FACTS | DERIVED
+PRUNABLE = ("node_samples", "gpu_samples", "task_samples")
+
+# The columns that views add to those of the tables under them.
+VIEW_COLUMNS: dict[str, Columns] = {
+    "allocations": {"cpus": (REAL, "CPUs held on this node"), "gpus": (REAL, "GPUs held on this node")},
+    "job_energy": {
+        "energy_j": (REAL, "measured_j + estimated_j, without PUE"),
+        "gpu_energy_j": (REAL, "The GPUs' part, where it is known apart"),
+        "measured_j": (REAL, "Measured directly, or apportioned from a measurement"),
+        "estimated_j": (REAL, "Estimated, for allocated time or hardware that nothing measured"),
+        "coverage": (REAL, "Node-seconds with a measurement over those allocated, 0 to 1"),
+        "is_apportioned": (FLAG, "Whether any of it is a share of a measurement"),
+        "bound": _PLACED["bound"],
+    },
+    "energy_ledger": {
+        "run_id": (LONG, "The run charged; NULL for energy outside any job"),
+        "component": (TEXT, "gpu, host, or node where the two are not known apart"),
+        "method": (TEXT, "direct, apportioned or estimated"),
+        "evidence": (TEXT, "meter, ear, counter (Slurm's), components or estimate"),
+        "bound": _PLACED["bound"],
+        "energy_j": (REAL, "Energy, without PUE"),
+        "energy_mj": (LONG, "The same in whole millijoules, whose sums are exact"),
+        "is_measured": (FLAG, "True unless the method is estimated"),
+    },
 }

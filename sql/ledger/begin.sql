@@ -1,0 +1,49 @@
+-- The ledger's macros, and the tables that gather what a commit changes.
+
+-- A loop is a mean since the loop before it. The first has only the time since its application started, and
+-- without that, EAR's usual 10 s.
+CREATE OR REPLACE MACRO first_loop_ms(elapsed_s) AS (1000 * if(elapsed_s <= 300, elapsed_s, 10))::BIGINT;
+
+-- An interval is a gap if it is longer than both five minutes and five times the median of those around it,
+-- or than two days.
+CREATE OR REPLACE MACRO is_bridged(length_ms, around_ms) AS
+    length_ms <= 300000 OR (length_ms <= 2 * day_ms() AND coalesce(length_ms <= 5 * list_median(around_ms), true));
+
+CREATE OR REPLACE MACRO meter_of(cluster, node, kind, gpu, gpu_uuid, job_id, is_counter) AS
+    hash(node, cluster, kind, gpu, gpu_uuid, job_id, is_counter);
+
+-- Every series that carries energy, in one shape. A counter and the power beside it are two meters.
+-- `extent` is a counter's range, or the interval that a power is the mean of.
+CREATE OR REPLACE MACRO readings(nodes, gpus) AS TABLE
+WITH series AS (
+    SELECT
+        cluster, node, 'node' AS kind, NULL::INT AS gpu, NULL::VARCHAR AS gpu_uuid, NULL::VARCHAR AS job_id,
+        false AS is_counter, sampled_at, power_w AS reading, interval_s AS extent
+    FROM query_table(nodes) WHERE power_w IS NOT NULL
+    UNION ALL
+    SELECT cluster, node, 'node', NULL, NULL, NULL, true, sampled_at, energy_counter_j, counter_range_j
+    FROM query_table(nodes) WHERE energy_counter_j IS NOT NULL
+    UNION ALL
+    SELECT cluster, node, 'cpu', NULL, NULL, NULL, false, sampled_at, package_power_w + coalesce(dram_power_w, 0), interval_s
+    FROM query_table(nodes) WHERE package_power_w IS NOT NULL
+    UNION ALL
+    SELECT cluster, node, 'gpu', gpu, gpu_uuid, job_id, false, sampled_at, power_w, interval_s
+    FROM query_table(gpus) WHERE power_w IS NOT NULL
+    UNION ALL
+    SELECT cluster, node, 'gpu', gpu, gpu_uuid, job_id, true, sampled_at, energy_counter_j, counter_range_j
+    FROM query_table(gpus) WHERE energy_counter_j IS NOT NULL
+)
+
+SELECT *, meter_of(cluster, node, kind, gpu, gpu_uuid, job_id, is_counter) AS meter, epoch_ms(sampled_at) AS t
+FROM series;
+
+CREATE OR REPLACE MACRO hull(spans) AS TABLE
+SELECT place, min(from_ms) AS from_ms, max(to_ms) AS to_ms FROM query_table(spans) GROUP BY place;
+
+CREATE OR REPLACE TABLE touched (job_key BIGINT);
+CREATE OR REPLACE TABLE dirty (place VARCHAR, from_ms BIGINT, to_ms BIGINT);
+CREATE OR REPLACE TABLE repriced (from_ms BIGINT, to_ms BIGINT);
+CREATE OR REPLACE TABLE meters (
+    cluster VARCHAR, node VARCHAR, kind VARCHAR, gpu INT, gpu_uuid VARCHAR, job_id VARCHAR, is_counter BOOLEAN,
+    from_ms BIGINT, to_ms BIGINT
+);

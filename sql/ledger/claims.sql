@@ -1,0 +1,93 @@
+-- What each run in `new_runs` claims: its allocation on each node, and EAR's figures within it.
+
+CREATE OR REPLACE TABLE new_allocations AS
+WITH sightings AS (
+    SELECT cluster, job_id, at_ms, node_names[1] AS node, epoch_ms(started_at) AS first_ms, until_ms
+    FROM records
+    WHERE origin <> 'scheduler' AND node_names IS NOT NULL
+),
+
+seen AS (
+    SELECT run_id, node, min(first_ms) AS first_ms, max(until_ms) AS last_ms
+    FROM with_runs(sightings, new_runs)
+    GROUP BY run_id, node
+),
+
+-- A blank job row takes the sum of its numbered steps, which is a lower bound.
+blank_steps AS (
+    SELECT cluster, job_id, middle_ms(started_at, ended_at) AS at_ms, step_id, consumed_energy_j
+    FROM stored.step_records
+    WHERE consumed_energy_j IS NOT NULL AND step_id SIMILAR TO '[0-9].*'
+        AND job_key IN (SELECT job_key FROM new_runs WHERE consumed_energy_j IS NULL)
+),
+
+step_totals AS (
+    SELECT run_id, sum(energy_mj) AS steps_mj
+    FROM (
+        SELECT run_id, (1000 * max(consumed_energy_j))::BIGINT AS energy_mj
+        FROM with_runs(blank_steps, new_runs)
+        GROUP BY run_id, step_id
+    )
+    GROUP BY run_id
+),
+
+ran AS (
+    SELECT
+        new_runs.*,
+        coalesce((1000 * consumed_energy_j)::BIGINT, steps_mj) AS counter_mj,
+        greatest(nodes, len(node_names), if(node_names IS NULL, len(seen_nodes), 0), 1) AS width
+    FROM new_runs
+    LEFT JOIN step_totals USING (run_id)
+    WHERE to_ms > from_ms OR counter_mj IS NOT NULL OR origin <> 'scheduler' OR len(seen_nodes) > 0
+),
+
+-- A node that the scheduler's list lacks has no part in the scheduler's counts.
+places AS (
+    SELECT run_id, unnest(list_distinct(node_names)) AS node, 1 AS node_count, true AS is_counted FROM ran
+    UNION ALL
+    SELECT run_id, node, 1, node_names IS NULL
+    FROM seen JOIN ran USING (run_id)
+    WHERE node_names IS NULL OR NOT list_contains(node_names, node)
+    UNION ALL
+    SELECT run_id, NULL, width - coalesce(len(seen_nodes), 0) AS unseen, true
+    FROM ran
+    WHERE node_names IS NULL AND unseen > 0
+),
+
+allocated AS (
+    SELECT
+        ran.* EXCLUDE (from_ms, to_ms),
+        places.* EXCLUDE (run_id),
+        if(origin = 'part', coalesce(first_ms, ran.from_ms), ran.from_ms) AS from_ms,
+        if(origin = 'part', coalesce(last_ms, ran.to_ms), ran.to_ms) AS end_ms,
+        node_count / width AS weight,
+        origin = 'scheduler' AND is_counted AND ran.to_ms > ran.from_ms AS is_estimable,
+        coalesce(least(cpu_time_s / nullif(cpus * duration_s, 0), if(cpu_time_s > 0, 1, NULL)), 0) AS cpu_use
+    FROM places JOIN ran USING (run_id) LEFT JOIN seen USING (run_id, node)
+)
+
+SELECT
+    if(node IS NULL OR started_at IS NULL, concat('?', run_id, '/', node), node) AS place,
+    cluster, job_id, job_id_raw, job_key, node, run_id,
+    user_name, group_name, account, partition, energy_tag, name,
+    from_ms,
+    greatest(end_ms, from_ms + 1) AS to_ms,
+    node_count,
+    weight,
+    'allocation' AS kind,
+    if(is_counted, counter_mj, NULL) AS energy_mj,
+    if(consumed_energy_j IS NULL AND energy_mj IS NOT NULL, 'lower', NULL) AS bound,
+    (1e6 * weight * cpus)::BIGINT AS micro_cpus,
+    (1e6 * weight * coalesce(gpu_slices / 7, allocated.gpus))::BIGINT AS micro_gpus,
+    CASE WHEN is_estimable THEN
+        coalesce(weight * cpus, node_count * coalesce(sizes.cores, $usual_cores))
+        * (
+            coalesce(core_idle_w, $core_idle_w)
+            + coalesce(core_peak_w - core_idle_w, $core_peak_w - $core_idle_w)
+            * if(cpu_use > 0, cpu_use, $usual_cpu_load)
+        )
+    END AS host_estimate_w,
+    CASE WHEN is_estimable AND micro_gpus > 0 THEN coalesce(sizes.gpu_estimate_w, models.estimate_w) END AS gpu_estimate_w
+FROM allocated
+LEFT JOIN node_sizes AS sizes USING (node)
+LEFT JOIN gpu_models AS models ON models.gpu_model IS NOT DISTINCT FROM allocated.gpu_model;

@@ -1,0 +1,90 @@
+-- EAR's figures for the runs in scope, as claims within their allocations.
+CREATE OR REPLACE MACRO gpu_power_w(readings) AS list_sum(list_transform(readings, lambda gpu: gpu.power_w));
+
+CREATE OR REPLACE TABLE ear_claims AS
+WITH apps AS (
+    SELECT
+        run_id, node, step_id, app_id,
+        CASE WHEN app_id <> 0 THEN 'app' WHEN step_id = 'sb' THEN 'job' ELSE 'step' END AS kind,
+        epoch_ms(started_at) AS first_ms,
+        epoch_ms(ended_at) AS last_ms,
+        (1000 * energy_j)::BIGINT AS energy_mj,
+        (1000 * energy_j * gpu_power_w(gpu_readings) / power_w)::BIGINT AS gpu_mj,
+        len(gpu_readings) AS gpus
+    FROM app_signatures
+    WHERE energy_j > 0 AND power_w > 0
+    -- A row that sums several nodes gives way to rows for each of them.
+    QUALIFY node IS NOT NULL OR count(node) OVER (PARTITION BY run_id, step_id) = 0
+),
+
+stamps AS (
+    SELECT
+        run_id, node, step_id, app_id, power_w, elapsed_s,
+        gpu_power_w(gpu_readings) AS gpu_w,
+        len(gpu_readings) AS gpus,
+        sampled_at IS NOT NULL AS is_dated,
+        coalesce(epoch_ms(sampled_at), (1000 * elapsed_s)::BIGINT) AS t,
+        t - lag(t) OVER (PARTITION BY run_id, node, step_id, app_id, is_dated ORDER BY t) AS length_ms
+    FROM loop_signatures
+    WHERE power_w > 0 AND t IS NOT NULL
+),
+
+intervals AS (
+    SELECT
+        *,
+        is_bridged(length_ms, list(length_ms) OVER (loop ROWS BETWEEN 3 PRECEDING AND 3 FOLLOWING EXCLUDE CURRENT ROW))
+            AS follows,
+        if(follows, length_ms, first_loop_ms(elapsed_s)) AS span_ms
+    FROM stamps
+    WINDOW loop AS (PARTITION BY run_id, node, step_id, app_id, is_dated ORDER BY t)
+),
+
+stretches AS (
+    SELECT *, count_if(follows IS NOT true) OVER (PARTITION BY run_id, node, step_id, app_id ORDER BY t) AS stretch
+    FROM intervals
+),
+
+loop_parts AS (
+    SELECT *, greatest(t - span_ms, quarter) AS low, least(t, quarter + quarter_ms()) AS high
+    FROM (SELECT *, unnest(range(floor_ms(t - span_ms, quarter_ms()), t, quarter_ms())) AS quarter FROM stretches)
+),
+
+loops AS (
+    SELECT
+        run_id, node, step_id, app_id,
+        'loop' AS kind,
+        min(low) FILTER (is_dated) AS first_ms,
+        max(high) FILTER (is_dated) AS last_ms,
+        sum((power_w * (high - low))::BIGINT) AS energy_mj,
+        sum((gpu_w * (high - low))::BIGINT) AS gpu_mj,
+        max(gpus) AS gpus
+    FROM loop_parts
+    GROUP BY run_id, node, step_id, app_id, is_dated, stretch, quarter
+),
+
+-- Loops stay within their application's span, and everything within the allocation, whatever the clocks say.
+-- What has no times, or lies wholly outside, is spread over the outer span.
+figures AS (
+    FROM apps
+    UNION ALL BY NAME
+    SELECT loops.* REPLACE (
+        if(apps.run_id IS NULL OR meets, greatest(loops.first_ms, apps.first_ms), apps.first_ms) AS first_ms,
+        if(apps.run_id IS NULL OR meets, least(loops.last_ms, apps.last_ms), apps.last_ms) AS last_ms
+    )
+    FROM loops
+    LEFT JOIN (SELECT run_id, node, step_id, app_id, min(first_ms) AS first_ms, max(last_ms) AS last_ms FROM apps GROUP BY ALL) AS apps
+        USING (run_id, node, step_id, app_id),
+    LATERAL (SELECT loops.first_ms < apps.last_ms AND apps.first_ms < loops.last_ms AS meets)
+)
+
+SELECT
+    held.place, held.cluster, held.node, held.job_key, run_id, figures.kind, step_id,
+    if(first_ms < to_ms AND from_ms < last_ms AND first_ms < last_ms, greatest(first_ms, from_ms), from_ms) AS from_ms,
+    if(first_ms < held.to_ms AND held.from_ms < last_ms AND first_ms < last_ms, least(last_ms, held.to_ms), held.to_ms) AS to_ms,
+    sum((figures.energy_mj * if(figures.node IS NULL, weight, 1))::BIGINT) AS energy_mj,
+    sum((gpu_mj * if(figures.node IS NULL, weight, 1))::BIGINT) AS gpu_mj,
+    1000000 * max(gpus) AS micro_gpus
+FROM figures
+JOIN new_allocations AS held USING (run_id)
+WHERE figures.node IS NULL OR figures.node = held.node
+GROUP BY ALL;

@@ -1,0 +1,108 @@
+-- Stage one: the energy through each meter within `batch`, cut at quarter hours and wherever a claim begins
+-- or ends. `widening` is the batch with enough samples either side to judge the gaps at its edges.
+
+CREATE OR REPLACE TABLE slots AS
+WITH cuts AS (
+    SELECT place, unnest(range(from_ms, to_ms + 1, quarter_ms())) AS t FROM batch
+    UNION
+    SELECT place, t
+    FROM (SELECT place, unnest([from_ms, to_ms]) AS t FROM stored.claims)
+    JOIN batch USING (place)
+    WHERE t BETWEEN from_ms AND to_ms
+)
+
+SELECT
+    hash(place) AS host,
+    floor_ms(t, quarter_ms()) AS quarter,
+    t AS low,
+    lead(t) OVER (PARTITION BY place ORDER BY t) AS high
+FROM cuts
+QUALIFY high IS NOT NULL;
+
+CREATE OR REPLACE TABLE watched AS
+SELECT DISTINCT
+    meter_of(cluster, node, kind, gpu, gpu_uuid, job_id, is_counter) AS meter,
+    hash(node) AS host,
+    cluster, node, kind, gpu, gpu_uuid, job_id, is_counter,
+    widening.from_ms AS first_ms,
+    widening.to_ms AS last_ms
+FROM meters JOIN widening ON place = node;
+
+CREATE OR REPLACE MACRO paired(series, first_ms_, last_ms_) AS TABLE
+SELECT meter, host, is_counter, extent, lag(t) OVER turn AS t0, t AS t1, lag(reading) OVER turn AS r0, reading AS r1
+FROM (
+    SELECT meter, t, reading, extent FROM readings(stored.node_samples, stored.gpu_samples)
+    WHERE sampled_at BETWEEN epoch_ms(first_ms_) AND epoch_ms(last_ms_)
+)
+JOIN query_table(series) USING (meter)
+WHERE t BETWEEN first_ms AND last_ms
+WINDOW turn AS (PARTITION BY meter ORDER BY t);
+
+-- Every kind of series becomes a power that runs straight from w0 to w1.
+CREATE OR REPLACE TABLE parts AS
+WITH intervals AS (
+    SELECT
+        meter, host, t1,
+        NOT is_counter AND extent IS NOT NULL AS is_mean,
+        if(is_mean, greatest(t0, t1 - (1000 * extent)::BIGINT), t0) AS since,
+        -- A counter that falls has wrapped if its range is known, and else has started again from zero.
+        if(is_counter, 1000 * CASE WHEN r1 >= r0 THEN r1 - r0 ELSE r1 + coalesce(extent - r0, 0) END / (t1 - t0), r1) AS w1,
+        if(is_counter OR is_mean, w1, r0) AS w0
+    FROM paired(watched, $first_ms, $last_ms)
+),
+
+quartered AS (
+    SELECT *, unnest(range(floor_ms(since, quarter_ms()), t1, quarter_ms())) AS quarter
+    FROM intervals
+    -- No node draws 200 kW: a counter that says so has jumped.
+    WHERE t1 - since BETWEEN 1 AND 2 * day_ms() AND w1 BETWEEN 0 AND 200000
+),
+
+pieces AS (
+    SELECT *, greatest(since, low) AS a, least(t1, high) AS b
+    FROM quartered JOIN slots USING (host, quarter)
+    WHERE since < high AND low < t1
+)
+
+-- No gap fits between two intervals that begin in the same five minutes, so each part is unbroken.
+SELECT
+    meter,
+    low,
+    if(t1 - since > 300000 AND NOT is_mean, t1, NULL) AS doubtful,
+    min(a) AS from_ms,
+    max(b) AS to_ms,
+    sum((1000 * (b - a) * (w0 + (w1 - w0) * ((a - since) + (b - since)) / (2 * (t1 - since))))::BIGINT) AS energy_uj
+FROM pieces
+GROUP BY meter, low, doubtful, (a - low) // 300000, if(is_mean, t1, NULL);
+
+CREATE OR REPLACE TABLE gapped AS FROM watched SEMI JOIN (FROM parts WHERE doubtful IS NOT NULL) USING (meter);
+
+INSERT INTO new_metered BY NAME
+WITH judged AS (
+    SELECT meter, t0, t1, list([t0, t1]) OVER around AS neighbours
+    FROM paired(gapped, $first_ms, $last_ms)
+    WHERE t0 IS NOT NULL
+    WINDOW around AS (PARTITION BY meter ORDER BY t1 ROWS BETWEEN 3 PRECEDING AND 3 FOLLOWING EXCLUDE CURRENT ROW)
+    QUALIFY t1 - t0 > 300000
+),
+
+gaps AS (
+    SELECT meter, t1 AS doubtful
+    FROM judged
+    WHERE NOT is_bridged(
+        t1 - t0, [n[2] - n[1] FOR n IN neighbours IF n[1] >= t0 - 2 * day_ms() AND n[2] <= t1 + 2 * day_ms()]
+    )
+),
+
+chained AS (
+    SELECT *, from_ms - sum(to_ms - from_ms) OVER (PARTITION BY meter, low ORDER BY from_ms) + (to_ms - from_ms) AS chain
+    FROM parts ANTI JOIN gaps USING (meter, doubtful)
+),
+
+joined AS (
+    SELECT meter, min(from_ms) AS from_ms, max(to_ms) AS to_ms, (sum(energy_uj)::BIGINT + 500) // 1000 AS energy_mj
+    FROM chained
+    GROUP BY meter, low, chain
+)
+
+SELECT * EXCLUDE (meter, host, first_ms, last_ms) FROM joined JOIN watched USING (meter);

@@ -1,0 +1,20 @@
+-- Notes the jobs, meters and days that the facts in the `changed` schema bear on, whether they come or go.
+
+INSERT INTO touched
+SELECT job_key FROM changed.job_records
+UNION SELECT raw_key FROM changed.job_records WHERE raw_key IS NOT NULL
+UNION SELECT job_key FROM changed.step_records WHERE consumed_energy_j IS NOT NULL
+UNION SELECT job_key FROM changed.app_signatures
+UNION SELECT job_key FROM changed.loop_signatures;
+
+INSERT INTO meters
+SELECT
+    cluster, node, kind, gpu, gpu_uuid, job_id, is_counter,
+    min(t - coalesce(if(is_counter, 0, (1000 * extent)::BIGINT), 0)),
+    max(t)
+FROM readings(changed.node_samples, changed.gpu_samples)
+GROUP BY ALL;
+
+INSERT INTO repriced
+SELECT DISTINCT floor_ms(epoch_ms(started_at), day_ms()), ceil_ms(epoch_ms(ended_at), day_ms())
+FROM changed.grid_samples;

@@ -1,0 +1,151 @@
+-- Merges the records of the jobs in scope into runs. The result depends on the set of records alone.
+
+-- A record that lacks the printed id (EAR knows only the raw one) or the cluster takes it from a record of
+-- the same job within a week of it.
+CREATE OR REPLACE TABLE records AS
+WITH timed AS (
+    SELECT
+        * EXCLUDE (ingest_id),
+        row_number() OVER () AS record_no,
+        -- A scheduler's start is exact. Other clocks are a little off, so their records sort by their middle.
+        coalesce(
+            if(origin = 'scheduler', epoch_ms(started_at), middle_ms(started_at, ended_at)), epoch_ms(submitted_at)
+        ) AS at_ms
+    FROM stored.job_records
+),
+
+known AS (
+    SELECT unnest([job_id, nullif(job_id_raw, job_id)]) AS id, job_id, job_key, cluster, at_ms
+    FROM timed
+    WHERE (cluster IS NOT NULL OR job_id_raw <> job_id) AND job_id NOT LIKE '%[%'
+),
+
+found AS (
+    SELECT
+        record_no,
+        arg_min(known.job_id, (abs(known.at_ms - timed.at_ms), known.job_id))
+            FILTER (timed.job_id_raw IS NULL AND known.job_id <> timed.job_id) AS printed_id,
+        arg_min(known.cluster, (abs(known.at_ms - timed.at_ms), known.cluster)) AS known_cluster
+    FROM timed
+    JOIN known ON known.id = timed.job_id AND coalesce(known.cluster = timed.cluster, true)
+    WHERE (timed.cluster IS NULL OR timed.job_id_raw IS NULL)
+        AND coalesce(abs(known.at_ms - timed.at_ms) <= 7 * day_ms() + 1000 * coalesce(duration_s, 0), true)
+    GROUP BY record_no
+)
+
+SELECT
+    timed.* REPLACE (
+        coalesce(printed_id, job_id) AS job_id,
+        if(printed_id IS NULL, job_key, job_key_of(printed_id)) AS job_key,
+        coalesce(cluster, known_cluster) AS cluster
+    ),
+    concat_ws('/', coalesce(cluster, known_cluster), printed_id, if(printed_id IS NULL, job_id, NULL), row_key) AS job,
+    coalesce(epoch_ms(ended_at), epoch_ms(started_at) + (1000 * duration_s)::BIGINT, epoch_ms(started_at)) AS until_ms
+FROM timed
+LEFT JOIN found USING (record_no);
+
+-- In time order, each record of a job either joins the run before it or opens another.
+CREATE OR REPLACE TABLE members AS
+WITH compared AS (
+    SELECT
+        *,
+        CASE
+            WHEN submitted_at <> last(submitted_at IGNORE NULLS) OVER earlier THEN true
+            WHEN started_at IS NULL AND submitted_at IS NULL THEN false
+            WHEN origin = 'scheduler' AND at_ms = max(at_ms) FILTER (origin = 'scheduler') OVER earlier THEN false
+            -- `sacct -T` cuts one run into pieces that meet.
+            WHEN submitted_at = last(submitted_at IGNORE NULLS) OVER earlier
+                AND at_ms = max(until_ms) FILTER (state NOT IN ('REQUEUED', 'NODE_FAIL', 'PREEMPTED', 'RESIZING')) OVER earlier
+                THEN false
+            WHEN origin = 'scheduler' AND started_at IS NOT NULL AND at_ms >= coalesce(
+                max(until_ms) FILTER (origin = 'scheduler') OVER earlier,
+                max(until_ms) FILTER (origin = 'ear') OVER earlier
+            ) THEN true
+            WHEN origin = 'ear' AND at_ms >= max(until_ms) FILTER (origin <> 'part') OVER earlier
+                THEN last(if(origin = 'part', NULL, ended_at IS NOT NULL) IGNORE NULLS) OVER earlier
+            WHEN submitted_at = last(submitted_at IGNORE NULLS) OVER earlier THEN false
+            -- Steps and logs have gaps between them, but an id does not come round again within a week.
+            ELSE coalesce(at_ms > max(coalesce(until_ms, at_ms)) OVER earlier + 7 * day_ms(), false)
+        END AS opens_run,
+        row_number() OVER in_order AS position
+    FROM records
+    SEMI JOIN (SELECT job FROM records GROUP BY job HAVING count(*) > 1) USING (job)
+    WINDOW
+        in_order AS (PARTITION BY job ORDER BY at_ms, origin DESC, submitted_at, until_ms, state),
+        earlier AS (in_order ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+)
+
+SELECT
+    * EXCLUDE (opens_run, position),
+    count_if(opens_run) OVER (PARTITION BY job ORDER BY position) AS run_no,
+    row_number() OVER (
+        PARTITION BY job
+        ORDER BY
+            list_position(['part', 'ear', 'scheduler'], origin),
+            progress(state, started_at, ended_at),
+            duration_s NULLS FIRST,
+            struct_pack(*COLUMNS(* EXCLUDE (record_no, opens_run, position)))
+    ) AS rank
+FROM compared;
+
+-- Field by field, the best record that has a value gives it.
+CREATE OR REPLACE TABLE new_runs AS
+WITH fields AS (
+    SELECT job, run_no, arg_max(COLUMNS(* EXCLUDE (job, run_no, rank)), rank) FROM members GROUP BY job, run_no
+),
+
+spans AS (
+    SELECT
+        job,
+        run_no,
+        arg_max(node_names, rank) FILTER (origin = 'scheduler') AS scheduled_nodes,
+        list(node_names[1]) FILTER (origin <> 'scheduler' AND node_names IS NOT NULL) AS seen_on,
+        count(DISTINCT started_at) FILTER (origin = 'scheduler') > 1 AS is_cut,
+        coalesce(
+            min(started_at) FILTER (origin = 'scheduler'), min(started_at) FILTER (origin = 'ear'), min(started_at)
+        ) AS first_at,
+        max(until_ms) FILTER (origin = 'scheduler' AND ended_at IS NOT NULL) AS finished_ms,
+        max(until_ms) FILTER (origin = 'ear') AS ear_ms,
+        max(until_ms) AS last_ms,
+        bool_or(origin = 'scheduler' AND progress(state, started_at, ended_at) = 1) AS was_running,
+        max(rank) FILTER (origin = 'scheduler' AND started_at IS NOT NULL) IS NOT NULL AS is_scheduled
+    FROM members
+    GROUP BY job, run_no
+),
+
+merged AS (
+    SELECT
+        fields.* EXCLUDE (run_no) REPLACE (
+            first_at AS started_at,
+            epoch_ms(if(is_scheduled, finished_ms, coalesce(ear_ms, last_ms))) AS ended_at,
+            coalesce(finished_ms, if(is_scheduled, last_ms, coalesce(ear_ms, last_ms))) AS until_ms,
+            CASE WHEN is_cut OR origin = 'part' THEN coalesce((last_ms - epoch_ms(first_at)) / 1000, duration_s)
+                ELSE duration_s END AS duration_s,
+            scheduled_nodes AS node_names
+        ),
+        seen_on
+    FROM fields JOIN spans USING (job, run_no)
+    UNION ALL BY NAME
+    SELECT
+        * REPLACE (if(origin = 'scheduler', node_names, NULL) AS node_names),
+        if(origin = 'scheduler', NULL, node_names) AS seen_on
+    FROM records ANTI JOIN members USING (job)
+),
+
+laid_out AS (
+    SELECT
+        *,
+        list_sort(list_distinct(seen_on)) AS seen_nodes,
+        -- A run without a start is laid out from 1960.
+        coalesce(epoch_ms(started_at), -315619200000) AS from_ms
+    FROM merged
+)
+
+SELECT
+    (md5_number_lower(concat_ws('/', job, coalesce(started_at, submitted_at))) >> 1)::BIGINT AS run_id,
+    * REPLACE (
+        coalesce(nodes, len(node_names), nullif(len(seen_nodes), 0)) AS nodes,
+        coalesce(node_list, nullif(array_to_string(seen_nodes, ','), '')) AS node_list
+    ),
+    greatest(from_ms, coalesce(until_ms, from_ms + (1000 * duration_s)::BIGINT)) AS to_ms
+FROM laid_out;

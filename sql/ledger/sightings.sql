@@ -1,0 +1,51 @@
+-- A job that is seen in steps, in EAR's rows or in samples bound to it gets a record that spans them, for each
+-- node and day. EAR's sb row describes the whole run; the others are only parts of it.
+WITH steps AS (
+    SELECT ingest_id, cluster, job_id, started_at, ended_at, duration_s, nodes
+    FROM changed.step_records AS step
+    WHERE (ingest_id, job_id) NOT IN (SELECT (ingest_id, job_id) FROM changed.job_records WHERE job_id IS NOT NULL)
+),
+
+apps AS (
+    SELECT
+        ingest_id, cluster, job_id, node, nodes, user_name, group_name, account, energy_tag, name,
+        started_at, ended_at, duration_s,
+        if(step_id = 'sb' AND app_id = 0, 'ear', 'part') AS origin
+    FROM changed.app_signatures
+),
+
+loops AS (
+    SELECT
+        ingest_id, cluster, job_id, node,
+        min(epoch_ms(epoch_ms(sampled_at) - first_loop_ms(elapsed_s))) AS started_at,
+        max(sampled_at) AS ended_at,
+        max(elapsed_s) AS duration_s
+    FROM changed.loop_signatures
+    GROUP BY ingest_id, cluster, job_id, node, step_id, sampled_at::DATE
+),
+
+samples AS (
+    SELECT ingest_id, cluster, job_id, node, min(sampled_at) AS started_at, max(sampled_at) AS ended_at
+    FROM (
+        SELECT ingest_id, cluster, job_id, node, sampled_at FROM changed.gpu_samples WHERE job_id IS NOT NULL
+        UNION ALL
+        SELECT ingest_id, cluster, job_id, node, sampled_at FROM changed.task_samples
+    )
+    GROUP BY ingest_id, cluster, job_id, node, sampled_at::DATE
+)
+
+SELECT
+    ingest_id, cluster, job_id,
+    job_key_of(job_id) AS job_key,
+    coalesce(origin, 'part') AS origin,
+    user_name, group_name, account, energy_tag, name,
+    if(node IS NULL, NULL, [node]) AS node_names,
+    max(nodes) AS nodes,
+    min(started_at) AS started_at,
+    max(ended_at) AS ended_at,
+    if(origin = 'ear', max(duration_s), sum((1000 * duration_s)::BIGINT) / 1000) AS duration_s
+FROM (FROM steps UNION ALL BY NAME FROM apps UNION ALL BY NAME FROM loops UNION ALL BY NAME FROM samples)
+WHERE job_id IS NOT NULL
+GROUP BY
+    ingest_id, cluster, job_id, node, origin, user_name, group_name, account, energy_tag, name,
+    if(origin = 'ear', started_at, started_at::DATE)

@@ -1,0 +1,73 @@
+-- What every connection to a store knows.
+CREATE SCHEMA stored;
+
+CREATE MACRO quarter_ms() AS 900000;
+CREATE MACRO day_ms() AS 86400000;
+
+-- Division rounds towards zero, and undated records lie before 1970.
+CREATE MACRO floor_ms(t, step) AS t - (t % step + step) % step;
+CREATE MACRO ceil_ms(t, step) AS floor_ms(t + step - 1, step);
+
+-- The time that users see: NULL for an undated record.
+CREATE MACRO dated(t) AS CASE WHEN t >= 0 THEN epoch_ms(t::BIGINT) END;
+
+-- The same for a table of samples. Two branches, not a CASE, let a filter on the time reach the files.
+CREATE MACRO undating(samples) AS TABLE
+SELECT * EXCLUDE (ingest_id) FROM query_table(samples) WHERE sampled_at >= '1970-01-01'
+UNION ALL
+SELECT * EXCLUDE (ingest_id) REPLACE (NULL AS sampled_at) FROM query_table(samples) WHERE sampled_at < '1970-01-01';
+
+-- The part of an amount that lies between two marks on a scale from 0 to `whole`. Each mark is rounded, not
+-- the part, so neighbouring parts add up to the amount exactly.
+CREATE MACRO portion(amount, low, high, whole) AS
+    (round(amount * (high / whole)) - round(amount * (low / whole)))::BIGINT;
+
+-- The number that an id begins with: 900 for 900_1. Other ids get a number from their digest.
+CREATE MACRO job_key_of(id) AS coalesce(
+    try_cast(id AS BIGINT),
+    try_cast(regexp_extract(id, '^\d{1,18}') AS BIGINT),
+    -(md5_number_lower(id) >> 1)::BIGINT
+);
+
+-- Finished beats running beats pending.
+CREATE MACRO progress(state, started_at, ended_at) AS CASE
+    WHEN state = 'PENDING' THEN 0
+    WHEN state IN ('RUNNING', 'SUSPENDED', 'CONFIGURING', 'COMPLETING') THEN 1
+    WHEN state IS NOT NULL OR ended_at IS NOT NULL THEN 2
+    ELSE (started_at IS NOT NULL)::INT
+END;
+
+-- Gives each row (with a cluster, job_id and at_ms) its run: of those with that id, printed or raw, the
+-- nearest in time; for a row without a time, the latest.
+CREATE MACRO with_runs(facts, runs) AS TABLE
+WITH ids AS (
+    SELECT unnest([job_id, nullif(job_id_raw, job_id)]) AS id, run_id, cluster, job_id, from_ms, to_ms
+    FROM query_table(runs)
+),
+
+owners AS (
+    SELECT
+        fact.*,
+        arg_min(
+            {run_id: ids.run_id, cluster: ids.cluster, job_id: ids.job_id},
+            (coalesce(greatest(from_ms - at_ms, at_ms - to_ms), -to_ms), -from_ms, run_id)
+        ) AS run
+    FROM (SELECT DISTINCT cluster, job_id, at_ms FROM query_table(facts)) AS fact
+    JOIN ids ON ids.id = fact.job_id AND coalesce(ids.cluster = fact.cluster, true)
+    GROUP BY ALL
+)
+
+SELECT run.run_id, run.cluster, run.job_id, fact.* EXCLUDE (cluster, job_id, at_ms)
+FROM query_table(facts) AS fact
+JOIN owners
+    ON owners.job_id = fact.job_id
+    AND owners.cluster IS NOT DISTINCT FROM fact.cluster
+    AND owners.at_ms IS NOT DISTINCT FROM fact.at_ms;
+
+CREATE MACRO middle_ms(started_at, ended_at) AS
+    (epoch_ms(started_at) + epoch_ms(coalesce(ended_at, started_at))) // 2;
+
+CREATE MACRO measured_mj(host_mj, host_method, gpu_mj) AS
+    if(host_method <> 'estimated', host_mj, 0) + coalesce(gpu_mj, 0);
+CREATE MACRO estimated_mj(host_mj, host_method, gpu_estimate_mj) AS
+    if(host_method = 'estimated', host_mj, 0) + coalesce(gpu_estimate_mj, 0);

@@ -1,0 +1,31 @@
+-- The whole runs and EAR's own rows of `lines`, with measured energy as the power times the time.
+CREATE OR REPLACE TABLE ear_rows AS
+WITH measured AS (
+    SELECT
+        *,
+        round(coalesce(nullif(duration_s, 0), 1), 6) AS time_s,
+        list_sum([gpu.power_w FOR gpu IN gpu_readings]) AS sampled_gpu_w
+    FROM lines
+    WHERE measured_j > 0 AND (step_id = 'sb' OR is_ears)
+)
+
+SELECT
+    measured.* EXCLUDE (job_id, user_name, group_name, account, energy_tag, name) REPLACE (
+        time_s AS duration_s,
+        measured_j / time_s AS power_w,
+        coalesce(measured.ended_at, measured.started_at + to_milliseconds((1000 * time_s)::BIGINT)) AS ended_at,
+        if(is_ears, daemon_power_w, measured_j / time_s) AS daemon_power_w,
+        if(is_ears, daemon_duration_s, time_s) AS daemon_duration_s
+    ),
+    run.job_id, run.user_name, run.group_name, run.account, run.energy_tag,
+    application AS name,
+    -- The ledger's figure for the GPUs, in the proportions that they were sampled in; else all in the first slot.
+    CASE
+        WHEN gpu_power_w IS NULL THEN gpu_readings
+        WHEN sampled_gpu_w > 0 AND gpu_readings[-1].gpu < 8
+            THEN [struct_update(gpu, power_w := gpu.power_w * gpu_power_w / sampled_gpu_w) FOR gpu IN gpu_readings]
+        ELSE cast_to_type([{gpu: 0, power_w: gpu_power_w}], gpu_readings)
+    END AS scaled_gpus,
+    [list_filter(scaled_gpus, lambda gpu: gpu.gpu = slot)[1] FOR slot IN range(8)] AS slots
+FROM measured JOIN picked AS run USING (run_id)
+ORDER BY job_key DESC, run.job_id, from_ms, step_id <> 'sb', try_cast(step_id AS BIGINT) DESC, app_id, node;

@@ -1,0 +1,24 @@
+-- The runs whose ids are `asked` for, by printed id, raw id, or the id that an array's tasks share.
+CREATE OR REPLACE TABLE found AS
+WITH keyed AS (
+    SELECT *, job_key_of(id) AS key FROM asked
+),
+
+candidates AS (
+    FROM stored.runs SEMI JOIN keyed ON job_key = key
+    UNION ALL
+    FROM (FROM stored.runs SEMI JOIN keyed ON raw_key = key) ANTI JOIN keyed ON job_key = key
+)
+
+SELECT id, step, candidates.*
+FROM (SELECT *, unnest([job_id, job_id_raw, regexp_extract(job_id, '^[^_+]*')]) AS id FROM candidates) AS candidates
+JOIN asked USING (id);
+
+CREATE OR REPLACE VIEW named AS
+SELECT DISTINCT ON (run_id)
+    * EXCLUDE (id, id_1, step),
+    if(count(step) OVER run = count(*) OVER run, list(step) OVER run, NULL) AS steps
+FROM found
+WINDOW run AS (PARTITION BY run_id);
+
+SELECT DISTINCT id FROM asked ANTI JOIN found USING (id) ORDER BY id;

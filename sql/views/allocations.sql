@@ -1,0 +1,9 @@
+-- A row for each node of each run. A run's CPUs and GPUs are taken to be spread evenly over its nodes.
+SELECT
+    run_id, cluster, job_id, node,
+    dated(from_ms) AS started_at,
+    dated(to_ms) AS ended_at,
+    micro_cpus / 1e6 AS cpus,
+    micro_gpus / 1e6 AS gpus
+FROM stored.claims
+WHERE kind = 'allocation'

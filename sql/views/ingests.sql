@@ -1,0 +1,2 @@
+-- A row for each input that the store holds.
+FROM stored.ingests

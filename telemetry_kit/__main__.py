@@ -1,0 +1,3 @@
+from telemetry_kit.cli import main
+
+main()

@@ -1,0 +1,135 @@
+"""Keeps the derived tables a pure function of the facts, at a cost that follows what changed.
+
+The rules are in `sql/ledger`. This module decides which jobs, nodes and times each rule must see again:
+
+    job records -> runs -> claims --+
+                                    +-> charges -> daily
+    samples -----------> metered ---+
+"""
+
+from collections.abc import Mapping, Sequence
+
+from telemetry_kit.accounting.metering import derive_metered, starts_in
+from telemetry_kit.accounting.nodes import load_node_sizes
+from telemetry_kit.models import hardware
+from telemetry_kit.schema import FACTS, REAL, TEXT
+from telemetry_kit.store import Draft, File, Scope
+from telemetry_kit.store.snapshot import EVERYTHING, sql_file
+
+_ESTIMATE_DEFAULTS = {
+    "usual_cores": hardware.USUAL_CORES,
+    "usual_cpu_load": hardware.USUAL_CPU_LOAD,
+    "core_idle_w": hardware.CORE.idle_w,
+    "core_peak_w": hardware.CORE.peak_w,
+}
+_OF_TOUCHED_JOBS = "job_key IN (FROM touched)"
+
+
+class Ledger:
+    """One update of the ledger: `note` each set of facts that comes or goes, then `settle`."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        draft.run(sql_file("ledger/begin"))
+
+    def note(self, facts: Mapping[str, Sequence[File]], where: str = "true") -> None:
+        show_as_changed(self.draft, facts, where)
+        self._run("note")
+
+    def settle(self) -> None:
+        draft = self.draft
+        load_node_sizes(draft)
+        if self._has_rows("touched"):
+            self._derive_runs()
+            self._derive_claims()
+        if draft.files("metered") or self._has_rows("meters"):
+            derive_metered(draft)
+        if self._has_rows("dirty"):
+            self._derive_charges()
+        if self._has_rows("repriced"):
+            self._reprice()
+
+    def _run(self, name: str, scope: Scope = EVERYTHING, **values: object) -> None:
+        self.draft.run(sql_file(f"ledger/{name}"), scope, **values)
+
+    def _has_rows(self, query: str) -> bool:
+        return bool(self.draft.one(f"SELECT EXISTS (FROM {query})")[0])
+
+    def _derive_runs(self) -> None:
+        draft = self.draft
+        # An array task has two ids, and a record may name either.
+        linked = """
+            INSERT INTO touched
+            SELECT unnest([job_key, coalesce(raw_key, job_key)]) FROM stored.runs
+            WHERE job_key <> raw_key AND (job_key IN (FROM touched) OR raw_key IN (FROM touched))
+            EXCEPT FROM touched"""
+        while draft.one(linked, draft.jobs_scope("touched")._replace(jobs_table=None))[0]:
+            pass
+        scope = draft.jobs_scope("touched")
+        self._run("runs", scope)
+        draft.replace("runs", scope, _OF_TOUCHED_JOBS, "FROM new_runs")
+        draft.run("CREATE OR REPLACE TABLE old_runs AS SELECT '' AS place, from_ms, to_ms FROM was")
+
+    def _derive_claims(self) -> None:
+        draft = self.draft
+        scope = draft.jobs_scope("touched")
+        models = draft.run("SELECT DISTINCT gpu_model FROM new_runs").fetchall()
+        estimates = [(model, hardware.gpu_estimate_w(model)) for (model,) in models]
+        draft.load("gpu_models", {"gpu_model": TEXT, "estimate_w": REAL}, estimates)
+        self._run("claims", scope, **_ESTIMATE_DEFAULTS)
+        self._run("ear_claims", scope)
+        # The old claims lie within the old runs, and new jobs have none.
+        old = scope._replace(spans_ms=draft.region_scope("old_runs").spans_ms)
+        draft.replace("claims", old, _OF_TOUCHED_JOBS, "FROM new_allocations UNION ALL BY NAME FROM ear_claims")
+        self._run("dirty_claims")
+
+    def _derive_charges(self) -> None:
+        draft = self.draft
+        self._run("writing", draft.region_scope("dirty"))
+        # A change moves the totals that it touches, and with them the counters that overlap those. To work
+        # those out takes the totals that touch them, and the counters that overlap these.
+        self._spread(2)
+        draft.run("CREATE OR REPLACE TABLE writing AS FROM reading")
+        self._spread(2)
+        self._run("slices", draft.region_scope("reading"))
+        for name in ("gpus", "ear", "counters", "cells", "charges"):
+            self._run(name)
+        draft.replace("charges", draft.region_scope("writing"), starts_in("writing", "place"), "FROM new_charges")
+        self._roll_up("SELECT *, 1 AS sign FROM inserted UNION ALL BY NAME SELECT *, -1 AS sign FROM removed")
+
+    def _spread(self, steps: int) -> None:
+        draft = self.draft
+        extent = draft.one("SELECT count(*), sum(to_ms - from_ms) FROM reading")
+        for _ in range(steps):
+            # A run's other nodes may lie outside the region, but its times do not.
+            scope = draft.region_scope("reading")._replace(nodes=None)
+            if extent == (extent := draft.one(sql_file("ledger/spread"), scope)):
+                break
+
+    def _roll_up(self, charges: str, afresh: bool = False) -> None:
+        draft = self.draft
+        draft.run(f"CREATE OR REPLACE VIEW rolling AS {charges}")
+        draft.run(
+            """CREATE OR REPLACE TABLE days AS
+            SELECT DISTINCT '' AS place, greatest(floor_ms(from_ms, day_ms()), -day_ms()) AS from_ms FROM rolling;
+            CREATE OR REPLACE TABLE days AS SELECT *, from_ms + day_ms() - 1 AS to_ms FROM days"""
+        )
+        scope = draft.region_scope("days")._replace(nodes=None)
+        draft.run(sql_file("queries/pricing"))
+        self._run("daily", scope, afresh=afresh)
+        draft.replace("daily", scope, "from_ms IN (SELECT from_ms FROM days)", "FROM new_daily")
+
+    def _reprice(self) -> None:
+        draft = self.draft
+        scope = Scope(draft.run("FROM repriced").fetchall())
+        charges = draft.scan("charges", draft.files("charges", scope))
+        days = "SELECT unnest(range(from_ms, to_ms, day_ms())) FROM repriced"
+        self._roll_up(f"SELECT *, 1 AS sign FROM ({charges}) WHERE floor_ms(from_ms, day_ms()) IN ({days})", afresh=True)
+
+
+def show_as_changed(draft: Draft, facts: Mapping[str, Sequence[File]], where: str = "true") -> None:
+    """Shows some files' rows as the tables of the schema `changed`."""
+    draft.db.execute("CREATE SCHEMA IF NOT EXISTS changed")
+    for table in FACTS:
+        rows = draft.scan(table, facts.get(table, []))
+        draft.db.execute(f"CREATE OR REPLACE VIEW changed.{table} AS FROM ({rows}) WHERE {where}")

@@ -1,0 +1,99 @@
+"""The ledger's first stage: from samples to the energy through each meter, a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+
+from telemetry_kit.store import Draft, File, Scope
+from telemetry_kit.store.snapshot import DAY_MS, sql_file
+
+QUARTER_MS = 900_000
+BATCH_ROWS = 3_000_000  # these two bound the memory that a batch takes
+BATCH_MS = 32 * DAY_MS
+
+# How far to look for a meter's neighbouring samples: an hour nearly always does, and the rule for gaps
+# never looks past four days.
+NEAR_MS, FAR_MS = 3_600_000, 4 * DAY_MS
+
+
+def derive_metered(draft: Draft) -> None:
+    """Meters again around the changed `meters` and `dirty` claims, and adds what differs to `dirty`."""
+    _widen(draft, "SELECT node AS place, from_ms, to_ms FROM meters")
+    draft.run(sql_file("ledger/metering"))
+    scope = draft.region_scope("metering")
+    first_ms, last_ms = draft.one(sql_file("ledger/standing_meters"), scope)
+    if first_ms is None:
+        return
+    draft.run(f"CREATE OR REPLACE TABLE new_metered AS {draft.scan('metered', [])}")
+    files = _sample_files(draft, draft.region_scope("metering", FAR_MS))
+    # Behind the horizon the samples are gone, and the metered stage stands as it is. Undated ones stay.
+    horizon_ms = draft.catalog.pruned_before_ms
+    for stretch in ((first_ms, min(last_ms, 0)), (max(first_ms, horizon_ms), last_ms)):
+        for from_ms, to_ms in _batches(files, *stretch):
+            draft.run(
+                f"""CREATE OR REPLACE TABLE batch AS
+                SELECT place, greatest(from_ms, {from_ms}) AS from_ms, least(to_ms, {to_ms}) AS to_ms
+                FROM metering WHERE from_ms < {to_ms} AND {from_ms} < to_ms"""
+            )
+            if extent := _widen(draft, "FROM batch"):
+                draft.run(sql_file("ledger/meter"), draft.region_scope("widening"), **extent)
+    replaced = f"{starts_in('metering', 'node')} AND from_ms NOT BETWEEN 0 AND {horizon_ms - 1}"
+    draft.replace("metered", scope, replaced, "FROM new_metered")
+    draft.run(
+        """INSERT INTO dirty SELECT node, min(from_ms), max(to_ms)
+        FROM (FROM removed UNION ALL BY NAME FROM inserted) GROUP BY node"""
+    )
+
+
+def starts_in(region: str, place: str) -> str:
+    """The condition that a row starts within a region: a table of `place`, `from_ms` and `to_ms`."""
+    return f"""EXISTS (
+        FROM (SELECT place AS here, from_ms AS low, to_ms AS high FROM {region})
+        WHERE here = {place} AND from_ms >= low AND from_ms < high)"""
+
+
+def _sample_files(draft: Draft, scope: Scope) -> list[File]:
+    return draft.files("node_samples", scope) + draft.files("gpu_samples", scope)
+
+
+def _widen(draft: Draft, spans: str) -> dict[str, int]:
+    """Leaves in `widening` the spans with their neighbouring samples, and returns its extent, if any."""
+    draft.run(
+        f"""CREATE OR REPLACE TABLE widening AS WITH spans AS ({spans})
+        SELECT *, from_ms AS core_from_ms, to_ms AS core_to_ms, false AS is_settled FROM hull(spans)"""
+    )
+    unsettled = "(FROM widening WHERE NOT is_settled)"
+    for reach_ms in (NEAR_MS, FAR_MS):
+        files = _sample_files(draft, draft.region_scope(unsettled, FAR_MS))
+        if edges_ms := [edge for file in files for edge in file.span_ms or ()]:
+            draft.run(
+                sql_file("ledger/widen"),
+                draft.region_scope(unsettled, reach_ms),
+                reach_ms=reach_ms,
+                oldest_ms=min(edges_ms),
+                newest_ms=max(edges_ms),
+                **_extent(draft, unsettled),
+            )
+    return _extent(draft, "widening")
+
+
+def _extent(draft: Draft, region: str) -> dict[str, int]:
+    first_ms, last_ms = draft.one(f"SELECT min(from_ms), max(to_ms) FROM {region}")
+    return {} if first_ms is None else {"first_ms": first_ms, "last_ms": last_ms}
+
+
+def _batches(files: Sequence[File], from_ms: int, to_ms: int) -> Iterator[tuple[int, int]]:
+    """Halves a span, on quarter hours, until each part is small enough. Parts far from any file are left out."""
+    near = Scope([(from_ms - FAR_MS, to_ms + FAR_MS)])
+    files = [file for file in files if near.admits(file)]
+    if not files or from_ms >= to_ms:
+        return
+    rows = sum(
+        file.rows * max(min(span[1] + 1, to_ms) - max(span[0], from_ms), 0) / (span[1] + 1 - span[0])
+        for file in files
+        if (span := file.span_ms)
+    )
+    middle_ms = from_ms + (to_ms - from_ms) // QUARTER_MS // 2 * QUARTER_MS
+    if middle_ms == from_ms or (rows <= BATCH_ROWS and to_ms - from_ms <= BATCH_MS):
+        yield from_ms, to_ms
+    else:
+        yield from _batches(files, from_ms, middle_ms)
+        yield from _batches(files, middle_ms, to_ms)

@@ -1,0 +1,89 @@
+"""Chooses the runs that a question about jobs is about."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from telemetry_kit.accounting.periods import window_ms
+from telemetry_kit.errors import TkError, UsageError
+from telemetry_kit.schema import TEXT
+from telemetry_kit.store import Scope, Snapshot
+from telemetry_kit.store.snapshot import sql_file
+
+_STEP_SYNONYMS = {"sbatch": "sb", "inte": "interactive"}
+
+# Each field of a selection, as a condition on a run.
+_CONDITIONS = {
+    "user": "user_name = $user",
+    "application": """(name = $application
+        OR job_id IN (SELECT job_id FROM stored.app_signatures WHERE name = $application))""",
+    "tag": "energy_tag = $tag",
+    "name": "name GLOB $name",
+    "work_dir": "starts_with(work_dir || '/', rtrim($work_dir, '/') || '/')",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    jobs: Sequence[str] = ()  # JOB or JOB.STEP; an array's or heterogeneous job's id takes all its parts
+    user: str | None = None
+    application: str | None = None
+    tag: str | None = None
+    name: str | None = None  # a pattern with * and ?
+    work_dir: str | None = None  # this folder or one below it
+    start: str | date | None = None  # as in EAR, a job must lie wholly between start and end
+    end: str | date | None = None
+    limit: int | None = None  # the runs that ended last
+
+
+def pick(store: Snapshot, selection: Selection) -> tuple[Scope, list[str]]:
+    """Makes the table `picked`. Returns the scope of those runs, and notes on the runs that it hides."""
+    store.require_current()
+    values = {field: value for field in _CONDITIONS if (value := getattr(selection, field)) is not None}
+    conditions = [_CONDITIONS[field] for field in values]
+    scope, notes = Scope(), []
+    is_within = "true"
+    if selection.start or selection.end:
+        from_ms, to_ms = window_ms(store.site, selection.start, selection.end)
+        is_within = f"from_ms >= {from_ms} AND to_ms <= {to_ms}"
+        conditions.append(f"to_ms >= {from_ms} AND from_ms < {to_ms}")
+        scope = Scope([(from_ms, to_ms)])
+    if selection.jobs:
+        _find(store, selection.jobs)
+    runs = "named" if selection.jobs else "(SELECT *, NULL::VARCHAR[] AS steps FROM stored.runs)"
+    matching = f"{runs} WHERE {' AND '.join(conditions) or 'true'}"
+    latest = "" if selection.limit is None else f"ORDER BY to_ms DESC, job_key DESC, run_id LIMIT {selection.limit:d}"
+    store.run(f"CREATE OR REPLACE TABLE picked AS FROM {matching} AND {is_within} {latest}", scope, **values)
+    if selection.limit is not None or is_within != "true":
+        within, touching = store.one(f"SELECT count(*) FILTER ({is_within}), count(*) FROM {matching}", scope, **values)
+        if selection.limit is not None and within > selection.limit:
+            notes.append(f"These are the latest {selection.limit:,} of {within:,} jobs; -n all shows every one.")
+        if touching > within:
+            notes.append(f"{touching - within:,} more jobs ran across the start or the end; tk ereport counts their share.")
+    return _scope(store), notes
+
+
+def _find(store: Snapshot, jobs: Sequence[str]) -> None:
+    """Makes the table `named`: the runs with these ids, and the steps asked for."""
+    asked = []
+    for job in jobs:
+        job_id, _, step = job.strip().partition(".")
+        if not job_id:
+            raise UsageError(f"{job!r} is not a job: write JOB or JOB.STEP")
+        asked.append((job.strip(), job_id, _STEP_SYNONYMS.get(step, step) or None))
+    store.load("asked", {"text": TEXT, "id": TEXT, "step": TEXT}, asked)
+    numbers = [re.match(r"[0-9]{1,18}", job_id) for _, job_id, _ in asked]
+    keys = [int(number[0]) for number in numbers if number]
+    scope = Scope(job_keys=(min(keys), max(keys)) if all(numbers) else None)
+    if unknown := [job_id for (job_id,) in store.run(sql_file("queries/named"), scope).fetchall()]:
+        more = f" (and {len(unknown) - 5} more)" if len(unknown) > 5 else ""
+        raise TkError(f"the store has no job {', '.join(unknown[:5])}{more}")
+
+
+def _scope(store: Snapshot) -> Scope:
+    store.db.execute(
+        "CREATE OR REPLACE TABLE picked_keys AS SELECT unnest([job_key, raw_key]) AS job_key FROM picked"
+    )
+    spans = store.region_scope("(SELECT '' AS place, from_ms, to_ms FROM picked)").spans_ms
+    return store.jobs_scope("picked_keys")._replace(spans_ms=spans)

@@ -1,0 +1,110 @@
+"""The Python face: the commands' verbs, with Polars frames for results."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from telemetry_kit.accounting import adhoc, jobs, overview, periods
+from telemetry_kit.accounting.answer import Answer
+from telemetry_kit.accounting.selection import Selection
+from telemetry_kit.errors import TkError, UsageError
+from telemetry_kit.ingest import founding, pipeline, upkeep
+from telemetry_kit.settings import epoch_ms
+from telemetry_kit.store import Draft, Snapshot, catalog
+from telemetry_kit.store.location import locate
+
+
+class Store:
+    """A store on disk. Each call sees its newest commit, and raises `TkError` for what a user can put right."""
+
+    def __init__(self, path: str | Path | None = None, *, create: bool = False, sample: bool = False) -> None:
+        if sample and (path or create):
+            raise UsageError("the sample is opened without a path")
+        self.path = founding.sample_store() if sample else locate(path).absolute()
+        self.notes: list[str] = []  # what the last query assumed or left out
+        self._is_sample = sample
+        if create:
+            founding.init(self.path)
+        catalog.latest(self.path)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    def ingest(self, *paths: str | Path, **options: Any) -> pipeline.Summary:
+        """Adds files, folders and patterns. The options are those of `sources.Options`, such as `tz` and `node`."""
+        return pipeline.ingest_paths(self._writable(), paths, **options)
+
+    def ingest_sacct(self, since: str | date | None = None, **options: Any) -> pipeline.Summary:
+        return pipeline.ingest_sacct(self._writable(), since, **options)
+
+    def eacct(
+        self,
+        job: str | int | Sequence[str | int] = (),
+        *,
+        loops: bool = False,
+        per_node: bool = False,
+        events: bool = False,
+        power_signature: bool = False,
+        **filters: Any,
+    ) -> pl.DataFrame:
+        """A row for each run and step. The filters are those of `Selection`, such as `user` and `start`."""
+        ids = str(job).split(",") if isinstance(job, str | int) else [str(one) for one in job]
+        selection = Selection(ids, **filters)
+        if loops or events:
+            return self._ask(jobs.loops if loops else jobs.events, selection)
+        return self._ask(jobs.steps, selection, per_node, power_signature)
+
+    def ereport(
+        self, start: str | date | None = None, end: str | date | None = None, by: str | None = None, **only: str
+    ) -> pl.DataFrame:
+        """Energy, carbon and cost by a key, such as `by="month", user="user01"`."""
+        return self._ask(periods.ereport, start, end, by, only)
+
+    def sql(self, query: str, **values: object) -> pl.DataFrame:
+        """Any query over the views. `values` fill its `$name` parameters."""
+        return self._ask(adhoc.query, query, values)
+
+    def describe(self, view: str | None = None) -> pl.DataFrame:
+        return self._ask(adhoc.describe, view)
+
+    def info(self) -> pl.DataFrame:
+        with Snapshot(self.path) as store:
+            return pl.DataFrame(overview.holdings(store), schema=overview.Holding._fields, orient="row")
+
+    def check(self) -> list[str]:
+        """What is wrong with the store; nothing, if it is sound."""
+        with Snapshot(self.path) as store:
+            return upkeep.check(store)
+
+    def compact(self) -> None:
+        self._change(lambda draft: draft.compact(fully=True))
+
+    def rebuild(self) -> None:
+        self._change(upkeep.rebuild)
+
+    def forget(self, *ingests: str | int | Path) -> None:
+        """Undoes ingests, named by id, path or file name."""
+        self._change(lambda draft: upkeep.forget(draft, [str(ingest) for ingest in ingests]))
+
+    def prune(self, before: str | date) -> None:
+        """Deletes raw samples for good, without asking. Their energy stays in the ledger."""
+        self._change(lambda draft: upkeep.prune(draft, epoch_ms(draft.site.moment(before))))
+
+    def _ask(self, question: Callable[..., Answer], *arguments: object) -> pl.DataFrame:
+        with Snapshot(self.path) as store:
+            answer = question(store, *arguments)
+            self.notes = answer.notes
+            frame = pl.DataFrame(answer.rows)
+        return frame.with_columns(pl.selectors.datetime(time_zone=None).dt.replace_time_zone("UTC"))
+
+    def _change(self, change: Callable[[Draft], object]) -> None:
+        with Draft(self._writable()) as draft:
+            draft.transact(lambda: change(draft))
+
+    def _writable(self) -> Path:
+        if self._is_sample:
+            raise TkError("the sample cannot be changed")
+        return self.path

@@ -1,0 +1,102 @@
+"""The options that commands share, and what they do."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from duckdb import DuckDBPyRelation
+
+from telemetry_kit.errors import TkError, UsageError
+from telemetry_kit.reports import export, table
+from telemetry_kit.store import Snapshot, catalog
+from telemetry_kit.store.location import locate, named_store
+
+StoreDir = Annotated[
+    Path | None, typer.Option("--store", metavar="DIR", help="The store. Default: $TK_STORE, or your data folder.")
+]
+UseSample = Annotated[bool, typer.Option("--sample", help="Use the synthetic sample.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+CsvFile = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Save as CSV; - prints it.")]
+ParquetFile = Annotated[Path | None, typer.Option("--parquet", metavar="FILE", help="Save as Parquet.")]
+
+
+def _columns(stream_is_terminal: bool) -> int:
+    """How wide to print. In a pipe a row stays on one line, unless $COLUMNS says otherwise."""
+    return shutil.get_terminal_size((80 if stream_is_terminal else 1_000_000, 24)).columns
+
+
+def tell(*notes: str) -> None:
+    """Says something beside the result, on standard error."""
+    width = _columns(sys.stderr.isatty())
+    for note in map(table.plain, notes):
+        indent = " " * (len(note) - len(note.lstrip()) + 2)
+        wrapped = textwrap.fill(note, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+        print(wrapped, file=sys.stderr)
+
+
+def print_table(columns: Sequence[table.Column], keys: Sequence[table.Column] = ()) -> None:
+    print("\n".join(table.render(columns, _columns(sys.stdout.isatty()), keys)), flush=True)
+
+
+@contextmanager
+def progress(text: str) -> Iterator[Callable[[str], None]]:
+    """A spinner on a terminal, and a way to change its text."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(text) as status:
+        yield lambda news: status.update(Text(table.plain(news)))
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where a result goes, if not to a table on the terminal."""
+
+    as_json: bool = False
+    csv: Path | None = None
+    parquet: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.as_json + [self.csv, self.parquet].count(export.STDOUT) > 1:
+            raise UsageError("only one of --json, --csv - and --parquet - can have standard output")
+
+    @property
+    def is_table(self) -> bool:
+        return not (self.as_json or self.csv or self.parquet)
+
+    def write(self, store: Snapshot, rows: DuckDBPyRelation) -> None:
+        for target, write in ((self.csv, export.write_csv), (self.parquet, export.write_parquet)):
+            if target:
+                export.save(rows, write, target, store.root)
+        if self.as_json:
+            sys.stdout.writelines(export.json_lines(rows))
+
+
+def open_store(path: Path | None, sample: bool, output: Output) -> Snapshot:
+    """The store to query. The sample stands in only for a table, so that nobody is billed from it by accident."""
+    if sample and path:
+        raise UsageError("give --store or --sample, not both")
+    if not sample and (named_store(path) or _is_made(locate(path))):
+        return Snapshot(locate(path))
+    if not sample and not output.is_table:
+        raise TkError("there is no store yet: `tk ingest FILE` makes one, and --sample uses the synthetic sample")
+    from telemetry_kit.ingest.founding import sample_store
+
+    with progress("Loading the sample"):
+        root = sample_store()
+    tell("This is the synthetic sample, not a real cluster." + " `tk ingest FILE` starts your own store." * (not sample))
+    return Snapshot(root)
+
+
+def _is_made(root: Path) -> bool:
+    """An ingest that failed leaves an empty store, which does not count."""
+    return bool(catalog.commits(root)) and ((root / "site.toml").exists() or catalog.latest(root).commit > 0)

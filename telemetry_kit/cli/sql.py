@@ -1,0 +1,115 @@
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import duckdb
+from typer import Argument, Option
+
+from telemetry_kit.accounting import adhoc
+from telemetry_kit.accounting.answer import Answer
+from telemetry_kit.cli import common
+from telemetry_kit.cli.common import AsJson, CsvFile, Output, ParquetFile, StoreDir, UseSample
+from telemetry_kit.errors import TkError, UsageError
+from telemetry_kit.reports import table
+from telemetry_kit.store import Snapshot
+
+SHOWN_ROWS = 1000
+_HELP = "End a query with a semicolon. Also: .views  .describe VIEW  .examples  .example NAME  .quit"
+
+
+def sql(
+    query: Annotated[str | None, Argument(help="Without it: standard input, or a prompt on a terminal.")] = None,
+    file: Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Run the query in a file.")] = None,
+    views: Annotated[bool, Option("--views", help="List the views.")] = False,
+    describe: Annotated[str | None, Option(metavar="VIEW", help="List a view's columns, units and meanings.")] = None,
+    examples: Annotated[bool, Option("--examples", help="List the example queries.")] = False,
+    example: Annotated[str | None, Option(metavar="NAME", help="Show and run an example query.")] = None,
+    script: Annotated[bool, Option("--script", help="Print SQL that gives any DuckDB these views.")] = False,
+    as_json: AsJson = False,
+    csv: CsvFile = None,
+    parquet: ParquetFile = None,
+    store: StoreDir = None,
+    sample: UseSample = False,
+) -> None:
+    """Query the store with DuckDB's SQL. It cannot change the store. Times are UTC.
+
+    Example: tk sql "SELECT state, count(*) FROM jobs GROUP BY state"
+    """
+    requests = {
+        ".views": views,
+        f".describe {describe}": describe,
+        ".examples": examples,
+        f".example {example}": example,
+    }
+    asked = [request for request, is_asked in requests.items() if is_asked]
+    asked += [query] if query not in (None, "-") else []
+    asked += [file.read_text("utf-8-sig", "replace")] if file else []
+    if len(asked) + script > 1:
+        raise UsageError("give one query, file, example or listing")
+    output = Output(as_json, csv, parquet)
+    with common.open_store(store, sample, Output(as_json=True) if script else output) as snapshot:
+        if script:
+            print(adhoc.shell_script(snapshot))
+        elif asked or not sys.stdin.isatty():
+            _show(snapshot, asked[0] if asked else sys.stdin.read(), output)
+        else:
+            _converse(snapshot, output)
+
+
+def _answer(store: Snapshot, request: str) -> Answer:
+    match request.strip().removesuffix(";").split():
+        case [".views" | ".tables"]:
+            return adhoc.describe(store)
+        case [".describe" | ".schema", view]:
+            return adhoc.describe(store, view)
+        case [".examples"]:
+            return adhoc.examples(store)
+        case [".example", name]:
+            text = adhoc.example(name)
+            common.tell(*text.splitlines(), "")
+            return adhoc.query(store, text)
+        case [word, *_] if word.startswith("."):
+            raise TkError(_HELP)
+    return adhoc.query(store, request)
+
+
+def _show(store: Snapshot, request: str, output: Output) -> None:
+    rows = _answer(store, request).rows
+    output.write(store, rows)
+    if output.is_table:
+        columns = table.any_columns(rows.limit(SHOWN_ROWS + 1))
+        common.print_table([column._replace(cells=column.cells[:SHOWN_ROWS]) for column in columns])
+        if len(columns[0].cells) > SHOWN_ROWS:
+            common.tell(f"These are the first {SHOWN_ROWS:,} rows; --csv, --json and --parquet give them all.")
+
+
+def _converse(store: Snapshot, output: Output) -> None:
+    import readline
+
+    from platformdirs import user_state_path
+
+    history = user_state_path("telemetry-kit", ensure_exists=True) / "sql_history"
+    history.touch(mode=0o600)
+    with suppress(OSError):
+        readline.read_history_file(history)
+    readline.set_history_length(1000)
+    common.tell(_HELP)
+    request = ""
+    while True:
+        try:
+            request += input("  -> " if request else "tk> ") + "\n"
+            if request.strip(" ;\n") in (".quit", ".exit", "quit", "exit", "\\q"):
+                return
+            if request.lstrip().startswith(".") or request.rstrip().endswith(";"):
+                readline.write_history_file(history)
+                _show(store, request, output)
+            elif request.strip():
+                continue
+        except EOFError:
+            return print()
+        except KeyboardInterrupt:
+            print()
+        except (TkError, duckdb.Error) as error:
+            common.tell(*str(error).splitlines())
+        request = ""

@@ -1,0 +1,118 @@
+import sys
+from typing import Annotated
+
+import msgspec
+import typer
+from typer import Argument, Option
+
+from telemetry_kit.accounting import overview
+from telemetry_kit.cli import common
+from telemetry_kit.cli.common import AsJson, Output, StoreDir, UseSample
+from telemetry_kit.errors import TkError
+from telemetry_kit.ingest import founding, upkeep
+from telemetry_kit.reports import table
+from telemetry_kit.reports.table import Column
+from telemetry_kit.settings import epoch_ms
+from telemetry_kit.store import Draft, Snapshot
+from telemetry_kit.store.location import locate
+
+store = typer.Typer(help="Make, inspect and look after a store.", no_args_is_help=True)
+
+
+def _print_json(content: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(content).decode(), indent=1))
+
+
+@store.command()
+def init(store: StoreDir = None) -> None:
+    """Make a store and its site.toml, with node sizes from Slurm if it is at hand."""
+    common.tell(*founding.init(locate(store)))
+
+
+@store.command()
+def info(as_json: AsJson = False, store: StoreDir = None, sample: UseSample = False) -> None:
+    """Show where the store is and what it holds."""
+    with common.open_store(store, sample, Output(as_json)) as snapshot:
+        held, catalog = overview.holdings(snapshot), snapshot.catalog
+        common.tell(f"{snapshot.root}: format {catalog.format_version}, commit {catalog.commit}")
+        common.tell(*upkeep.warnings(snapshot))
+    if as_json:
+        _print_json([holding._asdict() for holding in held])
+    elif held:
+        tables, rows, files, sizes, *times = zip(*held, strict=True)
+        firsts, lasts = ([f"{at:%Y-%m-%d %H:%M}" if at else "" for at in edge] for edge in times)
+        common.print_table(
+            [
+                Column("TABLE", tables),
+                Column("ROWS", [f"{count:,}" for count in rows], True),
+                Column("FILES", [f"{count:,}" for count in files], True),
+                Column("MB", [f"{size / 1e6:,.2f}" for size in sizes], True),
+                Column("FROM (UTC)", firsts),
+                Column("TO", lasts),
+            ]
+        )
+
+
+@store.command()
+def check(as_json: AsJson = False, store: StoreDir = None, sample: UseSample = False) -> None:
+    """Check every file, and that the ledger balances. Exits with 1 if not."""
+    with common.open_store(store, sample, Output(as_json=True)) as snapshot, common.progress("Checking"):
+        problems = upkeep.check(snapshot)
+    if as_json:
+        _print_json([{"problem": problem} for problem in problems])
+    else:
+        print("\n".join(map(table.plain, problems)) or "Every file is whole, and the ledger balances.")
+    raise typer.Exit(int(bool(problems)))
+
+
+@store.command()
+def compact(store: StoreDir = None) -> None:
+    """Merge all small files now. Ingests do this by themselves as they go."""
+    with Draft(locate(store)) as draft, common.progress("Compacting"):
+        draft.transact(lambda: draft.compact(fully=True))
+        files = sum(map(len, draft.catalog.tables.values()))
+    common.tell(f"The store has {files:,} files. Those replaced are deleted after a day.")
+
+
+@store.command()
+def rebuild(store: StoreDir = None) -> None:
+    """Derive the ledger again, with the node types now in site.toml."""
+    with Draft(locate(store)) as draft, common.progress("Rebuilding"):
+        draft.transact(lambda: upkeep.rebuild(draft))
+    common.tell("The ledger is rebuilt.")
+
+
+@store.command()
+def forget(
+    ingests: Annotated[list[str] | None, Argument(metavar="[INGEST]...", help="Ids, paths or file names.")] = None,
+    store: StoreDir = None,
+) -> None:
+    """Undo ingests. With none named, list them."""
+    if not ingests:
+        with Snapshot(locate(store)) as snapshot:
+            listing = "SELECT ingest_id, ingested_at, kind, rows, path FROM ingests ORDER BY ingest_id"
+            snapshot.define(listing)
+            return common.print_table(table.any_columns(snapshot.db.sql(listing)))
+    with Draft(locate(store)) as draft, common.progress("Forgetting"):
+        paths = draft.transact(lambda: upkeep.forget(draft, ingests))
+    return common.tell(*(f"Forgot {path}." for path in paths))
+
+
+@store.command()
+def prune(
+    before: Annotated[str, Option(metavar="DATE", help="Delete the samples from before then.")],
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    store: StoreDir = None,
+) -> None:
+    """Delete old node, GPU and task samples for good. Their energy stays in the ledger."""
+    with Draft(locate(store)) as draft:
+        before_ms = epoch_ms(draft.site.moment(before))
+        if not (samples := upkeep.prunable(draft, before_ms)):
+            return common.tell(f"There are no samples to delete before {before}.")
+        if not yes:
+            print(f"Delete {samples:,} samples from before {before} for good? [y/N] ", end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise TkError("nothing was deleted; --yes prunes without asking")
+        with common.progress("Pruning"):
+            draft.transact(lambda: upkeep.prune(draft, before_ms))
+    return common.tell("Pruned. The space comes back with the first ingest after a day.")

@@ -1,0 +1,123 @@
+"""Adds facts to a draft and takes them away, telling the ledger each time."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from telemetry_kit.accounting.ledger import Ledger
+from telemetry_kit.errors import TkError
+from telemetry_kit.schema import FACTS, UNNAMED_HOST
+from telemetry_kit.store import Draft, File, Scope
+from telemetry_kit.store.snapshot import quoted
+
+Facts = Mapping[str, Sequence[File]]
+
+
+def add(ledger: Ledger, facts: Facts) -> int:
+    """Makes files live, and returns how many of their rows the store already held."""
+    draft, known = ledger.draft, 0
+    for table, files in facts.items():
+        for file in files:
+            rows, twins = find_twins(draft, table, file)
+            known += rows
+            draft.swap(table, [], [file])
+            if rows and FACTS[table].is_series:
+                twins.append(file)
+                draft.swap(table, twins, [msgspec.structs.replace(twin, has_twins=True) for twin in twins])
+    ledger.note(facts)
+    return known
+
+
+def find_twins(draft: Draft, table: str, file: File) -> tuple[int, list[File]]:
+    """How many of a new file's rows the live files hold too, and which files those are."""
+    layout = FACTS[table]
+    others = draft.files(table, Scope(file.span_ms and [file.span_ms], file.nodes, file.job_keys))
+    if not others or not layout.span:
+        return 0, []
+    # Neighbouring files mostly meet only at an edge, and only that edge is read.
+    overlap = ["true"]
+    if spans := _hull([other.span_ms for other in others]):
+        overlap.append(f"{layout.span[0]} BETWEEN epoch_ms({spans[0]}) AND epoch_ms({spans[1]})")
+    if nodes := _hull([other.nodes for other in others]):
+        overlap.append(f"node BETWEEN {quoted(nodes[0])} AND {quoted(nodes[1])}")
+    key = layout.order if layout.is_series else [name for name in layout.columns if name != "ingest_id"]
+    rows, paths = draft.one(
+        f"""SELECT count(DISTINCT new_rows.file_row_number), list(DISTINCT old_rows.filename)
+        FROM (FROM ({draft.scan(table, [file], located=True)}) WHERE {" AND ".join(overlap)}) AS new_rows
+        JOIN ({draft.scan(table, others, located=True)}) AS old_rows
+        ON {" AND ".join(f'new_rows."{name}" IS NOT DISTINCT FROM old_rows."{name}"' for name in key)}"""
+    )
+    names = {Path(path).name for path in paths or ()}
+    return rows, [other for other in others if other.name in names]
+
+
+def _hull(ranges: Sequence[tuple[object, object] | None]) -> tuple[object, object] | None:
+    if None in ranges:
+        return None
+    lows, highs = zip(*ranges, strict=True)
+    return min(lows), max(highs)
+
+
+def remove(ledger: Ledger, ingest_ids: Collection[int]) -> None:
+    """Takes away every row that these ingests brought."""
+    if not ingest_ids:
+        return
+    theirs = f"ingest_id IN ({', '.join(map(str, ingest_ids))})"
+    holding = _holding(ledger.draft, FACTS, Scope(ingest_ids=(min(ingest_ids), max(ingest_ids))), theirs)
+    ledger.note(holding, theirs)
+    for table, files in holding.items():
+        ledger.draft.rewrite(table, files, f"NOT {theirs}")
+
+
+def require_whole(draft: Draft, ingest_ids: Collection[int]) -> None:
+    """Refuses to undo an ingest whose energy is already fixed in the metered stage."""
+    pruned = draft.run(
+        "SELECT path FROM ingests WHERE ingest_id IN $ids AND epoch_ms(first_sample_at) < $horizon_ms",
+        ids=list(ingest_ids),
+        horizon_ms=draft.catalog.pruned_before_ms,
+    ).fetchone()
+    if pruned:
+        raise TkError(f"the samples of {pruned[0]} have been pruned, so that ingest can no longer be undone")
+
+
+def _holding(draft: Draft, tables: Collection[str], scope: Scope, where: str) -> dict[str, list[File]]:
+    """The files that have a row that satisfies `where`."""
+    holding = {}
+    for table in tables:
+        if files := draft.files(table, scope):
+            rows = draft.scan(table, files, located=True)
+            paths = draft.db.execute(f"SELECT DISTINCT filename FROM ({rows}) WHERE {where}").fetchall()
+            names = {Path(path).name for (path,) in paths}
+            holding[table] = [file for file in files if file.name in names]
+    return holding
+
+
+def name_hosts(draft: Draft) -> None:
+    """Moves a GPU log that names its job but no host to the job's node, if the scheduler gives just one.
+
+    Left where it is, it would be added to what is measured or estimated for that node.
+    """
+    unnamed = Scope(nodes=(UNNAMED_HOST, f"{UNNAMED_HOST}~"))
+    if not draft.files("gpu_samples", unnamed):
+        return
+    moves = draft.run(
+        """SELECT DISTINCT stray.node, node_list FROM stored.claims AS stray JOIN stored.runs USING (run_id)
+        WHERE starts_with(stray.node, $prefix) AND kind = 'allocation' AND origin = 'scheduler'
+            AND nodes = 1 AND node_list SIMILAR TO '[\\w.-]+' AND NOT starts_with(node_list, $prefix)""",
+        unnamed,
+        prefix=UNNAMED_HOST,
+    ).fetchall()
+    for stray, node in moves:
+        ledger = Ledger(draft)
+        for table, column, old, new in (
+            ("gpu_samples", "node", quoted(stray), quoted(node)),
+            ("job_records", "node_names", f"[{quoted(stray)}]", f"[{quoted(node)}]"),
+        ):
+            files = _holding(draft, [table], Scope(nodes=(stray, stray)), f"{column} = {old}")[table]
+            ledger.note({table: files})
+            rows = f"SELECT * REPLACE (if({column} = {old}, {new}, {column}) AS {column})"
+            moved = draft.write(table, f"{rows} FROM {draft.parquet(table, files)}")
+            draft.swap(table, files, [])
+            add(ledger, {table: [msgspec.structs.replace(file, has_twins=FACTS[table].is_series) for file in moved]})
+        ledger.settle()

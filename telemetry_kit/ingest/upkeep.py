@@ -1,0 +1,103 @@
+"""Looking after a store: `tk store check`, `rebuild`, `forget`, `prune` and `compact`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from telemetry_kit.accounting.ledger import Ledger
+from telemetry_kit.errors import TkError
+from telemetry_kit.ingest import facts
+from telemetry_kit.schema import DERIVED, FACTS, PRUNABLE, TABLES
+from telemetry_kit.store import Draft, Scope, Snapshot
+from telemetry_kit.store.draft import checksum
+from telemetry_kit.store.snapshot import DAY_MS, STALE, sql_file
+
+
+def check(store: Snapshot) -> list[str]:
+    """What is wrong with the store: damaged files, or else a ledger that does not balance."""
+    problems = [*_damaged(store), *warnings(store)]
+    return problems or [problem for (problem,) in store.run(sql_file("ledger/balance")).fetchall()]
+
+
+def warnings(store: Snapshot) -> list[str]:
+    return [STALE] * store.is_stale
+
+
+def _damaged(store: Snapshot) -> Iterator[str]:
+    for table in TABLES:
+        cure = "`tk store rebuild` derives it again" if table in DERIVED else "restore it from a backup"
+        for file in store.files(table):
+            path = store.path(table, file)
+            if not path.is_file():
+                yield f"{path} is missing; {cure}"
+            elif checksum(path) != file.crc32:
+                yield f"{path} is damaged; {cure}"
+
+
+def rebuild(draft: Draft) -> None:
+    """Derives the whole ledger again from the facts, with the settings now in site.toml."""
+    draft.catalog.node_types = draft.site.ledger_settings
+    pruned = Scope([(0, draft.catalog.pruned_before_ms - 1)] if draft.catalog.pruned_before_ms else [])
+    standing = draft.files("metered", pruned)
+    for table in DERIVED:
+        draft.swap(table, draft.files(table), standing if table == "metered" else [])
+    ledger = Ledger(draft)
+    ledger.note({table: draft.files(table) for table in FACTS})
+    draft.run("DELETE FROM repriced; INSERT INTO dirty SELECT node, min(from_ms), max(to_ms) FROM stored.metered GROUP BY node")
+    ledger.settle()
+
+
+def forget(draft: Draft, names: Sequence[str]) -> list[str]:
+    """Undoes the ingests with these ids, paths or file names, and returns their paths."""
+    chosen: dict[int, str] = {}
+    for name in names:
+        found = draft.run(
+            """SELECT ingest_id, path FROM ingests
+            WHERE $name IN (ingest_id::VARCHAR, path, parse_filename(path)) OR path = $absolute""",
+            name=name,
+            absolute=str(Path(name).absolute()),
+        ).fetchall()
+        if not found:
+            raise TkError(f"nothing was ingested from {name}; `tk store forget` alone lists what was")
+        if len(found) > 1:
+            raise TkError(f"{len(found)} ingests match {name}; name one by id: {', '.join(str(row[0]) for row in found[:10])}")
+        chosen |= dict(found)
+    facts.require_whole(draft, chosen)
+    ledger = Ledger(draft)
+    facts.remove(ledger, chosen)
+    ledger.settle()
+    return list(chosen.values())
+
+
+def horizon_ms(before_ms: int) -> int:
+    """The quarter hour at or before a time: the metered stage is cut there."""
+    return before_ms - before_ms % 900_000
+
+
+def prunable(store: Snapshot, before_ms: int) -> int:
+    """How many samples lie behind a horizon."""
+    counts = " + ".join(f"(SELECT count(*) FROM stored.{table} WHERE {_behind(before_ms)})" for table in PRUNABLE)
+    return int(store.one(f"SELECT {counts}", Scope([(0, before_ms)]))[0])
+
+
+def prune(draft: Draft, before_ms: int) -> None:
+    """Drops the samples behind a horizon. The energy that they measured stays in the metered stage."""
+    horizon = horizon_ms(before_ms)
+    if horizon <= draft.catalog.pruned_before_ms:
+        return
+    for table in PRUNABLE:
+        # The last few of each series stay: the interval that crosses the horizon is judged by them.
+        series = ", ".join(FACTS[table].order[:-1])
+        draft.run(
+            f"""CREATE OR REPLACE TABLE last_few AS
+            SELECT hash({series}) AS series, max(DISTINCT sampled_at, 4)[-1] AS since FROM stored.{table}
+            WHERE {_behind(horizon)} AND epoch_ms(sampled_at) >= {horizon - 4 * DAY_MS} GROUP BY ALL""",
+            Scope([(horizon - 4 * DAY_MS, horizon)]),
+        )
+        is_recent = f"sampled_at >= (SELECT since FROM last_few WHERE series = hash({series}))"
+        for file in draft.files(table, Scope([(0, horizon - 1)])):
+            draft.rewrite(table, [file], f"NOT ({_behind(horizon)}) OR {is_recent}")
+    draft.catalog.pruned_before_ms = horizon
+
+
+def _behind(before_ms: int) -> str:
+    return f"epoch_ms(sampled_at) BETWEEN 0 AND {horizon_ms(before_ms) - 1}"

@@ -1,0 +1,75 @@
+"""A result as JSON, CSV or Parquet."""
+
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from duckdb import DuckDBPyRelation
+
+from telemetry_kit.errors import TkError
+
+STDOUT = Path("-")
+
+_ISO = "regexp_replace(strftime({}::TIMESTAMP, '%Y-%m-%dT%H:%M:%S.%g'), '\\.000$', '') || 'Z'"
+# A spreadsheet runs a cell that begins like a formula.
+DEFUSED = "regexp_replace({}, '^([=+@\\t\\r]|-\\D|-.*[^\\d.])', '''\\1')"
+
+
+def _recast(rows: DuckDBPyRelation, patterns: dict[str, str]) -> DuckDBPyRelation:
+    """Applies to each column the pattern for its type."""
+    fields = []
+    for number, (name, kind) in enumerate(zip(rows.columns, rows.types, strict=True), 1):
+        pattern = next((pattern for start, pattern in patterns.items() if kind.id.startswith(start)), "{}")
+        fields.append(f'{pattern.replace("{}", f"#{number}")} AS "{name.replace(chr(34), 2 * chr(34))}"')
+    return rows.project(", ".join(fields))
+
+
+def json_lines(rows: DuckDBPyRelation) -> Iterator[str]:
+    """An array of objects, one to a line."""
+    finite = "if(isfinite({}), {}, NULL)"
+    spelt = _recast(rows, {"timestamp": _ISO, "double": finite, "float": finite})
+    objects = spelt.query("result_row", "SELECT to_json(result_row)::VARCHAR FROM result_row")
+    opening = "["
+    while batch := objects.fetchmany(10_000):
+        yield opening + "\n" + ",\n".join(text for (text,) in batch)
+        opening = ","
+    yield "[]\n" if opening == "[" else "\n]\n"
+
+
+def write_csv(rows: DuckDBPyRelation, path: str) -> None:
+    _recast(rows, {"timestamp": _ISO, "varchar": DEFUSED}).write_csv(path, header=True, use_tmp_file=False)
+
+
+def write_parquet(rows: DuckDBPyRelation, path: str) -> None:
+    rows.write_parquet(path, compression="zstd", use_tmp_file=False)
+
+
+def save(rows: DuckDBPyRelation, write: Callable[[DuckDBPyRelation, str], None], target: Path, store: Path) -> None:
+    """Writes a file that only its owner can read, whole or not at all."""
+    if target != STDOUT and target.resolve().is_relative_to(store.resolve()):
+        raise TkError(f"{target} is inside the store; save it somewhere else")
+    with _replacing(target) as path:
+        write(rows, path)
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[str]:
+    is_stream = target == STDOUT or (target.exists() and not stat.S_ISREG(target.stat().st_mode))
+    if not is_stream and not target.resolve().parent.is_dir():
+        raise TkError(f"{target}: there is no folder {target.parent}")
+    with NamedTemporaryFile(dir=None if is_stream else target.resolve().parent, prefix=".tk-", delete=False) as draft:
+        path = Path(draft.name)
+    try:
+        yield str(path)
+        if not is_stream:
+            path.replace(target.resolve())
+            return
+        with path.open("rb") as source, open(os.dup(sys.stdout.fileno()) if target == STDOUT else target, "wb") as sink:
+            shutil.copyfileobj(source, sink)
+    finally:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,84 @@
+"""Plain tables for the terminal. Rich takes longer to draw a job's loops than the query takes to find them."""
+
+from collections.abc import Iterator, Sequence
+from math import floor, log10
+from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyRelation
+
+Row = dict[str, Any]
+MISSING = "---"
+
+
+class Column(NamedTuple):
+    header: str
+    cells: Sequence[str]
+    is_numeric: bool = False
+
+
+def fetch(rows: DuckDBPyRelation) -> list[Row]:
+    names = rows.columns
+    return [dict(zip(names, row, strict=True)) for row in rows.fetchall()]
+
+
+def plain(text: str) -> str:
+    """Text with its control characters spelt out, so that a job's name cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def amount(value: float | None) -> str:
+    """Two decimals, or as many as it takes to show that a small amount is not nothing."""
+    if value is None:
+        return MISSING
+    return f"{value:,.{2 if abs(value) >= 0.1 or not value else min(1 - floor(log10(abs(value))), 9)}f}"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def render(columns: Sequence[Column], width: int, keys: Sequence[Column] = ()) -> Iterator[str]:
+    """Lines no wider than `width`, where the cells allow.
+
+    What does not fit continues in a block below, which repeats the `keys`, or else the first column.
+    """
+    repeated = [_pad(column) for column in keys or columns[:1]]
+    blocks: list[list[list[str]]] = [[]]
+    for column in map(_pad, columns):
+        is_full = sum(_width(other[0]) + 2 for other in blocks[-1]) + _width(column[0]) > width
+        if is_full and len(blocks[-1]) > len(repeated):
+            blocks.append(list(repeated))
+        if len(blocks) == 1 or column not in repeated:
+            blocks[-1].append(column)
+    for number, block in enumerate(blocks):
+        if number:
+            yield ""
+        for cells in zip(*block, strict=True):
+            yield "  ".join(cells).rstrip()
+
+
+def _pad(column: Column) -> list[str]:
+    cells = [plain(cell) for cell in (column.header, *column.cells)]
+    widest = max(map(_width, cells))
+    fills = [" " * (widest - _width(cell)) for cell in cells]
+    return [fill + cell if column.is_numeric else cell + fill for cell, fill in zip(cells, fills, strict=True)]
+
+
+def any_columns(rows: DuckDBPyRelation) -> list[Column]:
+    """The columns of any query, in DuckDB's own spelling."""
+    names, kinds = rows.columns, [kind.id for kind in rows.types]
+    values = rows.project(", ".join(f"#{number}::VARCHAR" for number in range(1, len(names) + 1))).fetchall()
+    return [
+        Column(
+            name,
+            ["NULL" if row[number] is None else row[number] for row in values],
+            kind.endswith(("int", "integer", "double", "float", "decimal")),
+        )
+        for number, (name, kind) in enumerate(zip(names, kinds, strict=True))
+    ]

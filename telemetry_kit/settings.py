@@ -1,0 +1,140 @@
+"""A site's settings, from the `site.toml` in its store, and times in the site's zone."""
+
+import re
+import tomllib
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Annotated, Generic, TypeVar
+from zoneinfo import ZoneInfo
+
+import msgspec
+from msgspec import Meta
+
+from telemetry_kit.errors import TkError, UsageError
+
+Value = TypeVar("Value")
+Pue = Annotated[float, Meta(ge=1, le=10)]
+Intensity = Annotated[float, Meta(ge=0, le=2_000)]
+Price = Annotated[float, Meta(ge=-1e6, le=1e6)]
+Watts = Annotated[float, Meta(gt=0, le=200_000)]
+
+_DATE_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z", "%d-%m-%Y")
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A table of `site.toml`, in which an unknown key is an error."""
+
+
+class Dated(Section, Generic[Value], frozen=True):
+    """A value that holds from local midnight on a day; with no day, from the beginning."""
+
+    value: Value
+    since: date | None = msgspec.field(default=None, name="from")
+
+
+class NodeType(Section, frozen=True):
+    nodes: str
+    island: str | int | None = None
+    cores: Annotated[int, Meta(gt=0, le=1_000_000)] | None = None
+    gpus: Annotated[int, Meta(ge=0, le=1_000)] | None = None
+    gpu_model: str | None = None
+    idle_w: Watts | None = None
+    peak_w: Watts | None = None
+    cap_w: Watts | None = None
+
+    def __post_init__(self) -> None:
+        if self.idle_w and self.peak_w and self.idle_w > self.peak_w:
+            raise ValueError("idle_w is above peak_w")
+
+
+class Site(Section, frozen=True):
+    cluster: str | None = None
+    timezone: str | None = None
+    country: str | None = None
+    currency: str | None = None
+    pue: Pue | list[Dated[Pue]] | None = None
+    carbon_g_per_kwh: Intensity | list[Dated[Intensity]] | None = None
+    price_per_kwh: Price | list[Dated[Price]] | None = None
+    node_types: dict[str, NodeType] = {}
+    departments: dict[str, list[str]] = {}
+
+    def __post_init__(self) -> None:
+        if self.timezone:
+            zone_named(self.timezone)
+        accounts = [account for members in self.departments.values() for account in set(members)]
+        if len(accounts) > len(set(accounts)):
+            raise ValueError(f"account {max(accounts, key=accounts.count)} is in two departments")
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """The site's time zone, or else this machine's."""
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        import tzlocal
+
+        try:
+            return zone_named(tzlocal.get_localzone_name() or "UTC")
+        except (LookupError, ValueError) as error:
+            raise TkError("this machine's time zone has no name; set timezone in site.toml") from error
+
+    @property
+    def ledger_settings(self) -> dict[str, NodeType]:
+        """The settings that the ledger depends on. All others apply when it is queried."""
+        return {
+            name: msgspec.structs.replace(node_type, island=None, cap_w=None)
+            for name, node_type in self.node_types.items()
+        }
+
+    def moment(self, when: str | date) -> datetime:
+        """A date or time as a user gives it, in the site's zone unless it carries its own, as UTC."""
+        if isinstance(when, str):
+            when = _parse_time(when)
+        if not isinstance(when, datetime):
+            when = datetime(when.year, when.month, when.day)
+        return when.replace(tzinfo=when.tzinfo or self.zone).astimezone(UTC)
+
+
+def _parse_time(text: str) -> datetime:
+    for pattern in _DATE_FORMATS:
+        try:
+            parsed = datetime.strptime(text.strip().replace(" ", "T"), pattern)
+        except ValueError:
+            continue
+        if 1970 <= parsed.year < 3000:
+            return parsed
+    raise UsageError(f"{text!r} is not a date: write YYYY-MM-DD[THH:MM[:SS]] or DD-MM-YYYY")
+
+
+def epoch_ms(moment: datetime) -> int:
+    return round(moment.timestamp() * 1000)
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise TkError(f"{name!r} is not a time zone; use a name such as Europe/Paris or UTC") from None
+
+
+def load_site(path: Path) -> Site:
+    """Every setting is optional, and so is the file."""
+    if not path.exists():
+        return Site()
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Site)
+    except (ValueError, msgspec.ValidationError, TkError) as error:
+        raise TkError(f"{path}: {_explain(str(error))}") from None
+
+
+def _explain(problem: str) -> str:
+    """Rewords msgspec's message for someone editing TOML, with the nearest key for a typo."""
+    from difflib import get_close_matches
+
+    message, _, where = problem.replace("`", "").partition(" - at $.")
+    if typo := re.search(r"unknown field (.+)", message):
+        section = NodeType if where.startswith("node_types") else Dated if where else Site
+        keys = section.__struct_encode_fields__
+        nearest = get_close_matches(typo[1].lower(), keys, n=1, cutoff=0.5)
+        advice = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(keys)}"
+        return f"unknown key {typo[1]}{where and ' in ' + where}; {advice}"
+    return f"{where}: {message}" if where else message
