@@ -68,8 +68,12 @@ def _conform(table: str, frame: pl.DataFrame, options: Options) -> pl.DataFrame:
         for name, given in (("node", options.node), ("job_id", options.job)):
             if given and not (name == "node" and "nodes" in frame):  # a row of several nodes has no node
                 columns[name] = pl.coalesce(columns.get(name), pl.lit(given))
+    kinds = {name: kind for name, (kind, _) in schema.FACTS[table].columns.items()}
+    for name, dtype in frame.schema.items():
+        if dtype.is_float() and kinds.get(name) in (schema.INT, schema.LONG):
+            columns[name] = columns[name].round()
     return frame.select(
         columns[name].cast(TYPES[kind], strict=False).alias(name)
-        for name, (kind, _) in schema.FACTS[table].columns.items()
+        for name, kind in kinds.items()
         if name in columns
     )

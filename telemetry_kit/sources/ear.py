@@ -124,9 +124,7 @@ def _table_fields(header: Header, mark: str | None) -> Iterator[Field]:
 
     def ghz(position: int) -> Parser:  # also in a cell such as 2.39/2.40/1.80
         number = Number(mark, scale=1000)
-        return lambda cells: number(
-            cells.str.split("/").list.get(position, null_on_oob=True).replace("TURBO", None)
-        )
+        return lambda cells: number(cells.str.split("/").list.get(position, null_on_oob=True))
 
     yield from (Field("job_step", key, text, Need.REQUIRED) for key in _TABLE_IDS)
     yield Field("nodes", "nodes", Number(mark), Need.REQUIRED)
@@ -148,7 +146,7 @@ def _table_fields(header: Header, mark: str | None) -> Iterator[Field]:
 
 
 def _read(source: Source, header: Header) -> Iterator[Batch]:
-    clock, options = Clock(source), source.options
+    clock, options = Clock(source, serial_days=False), source.options  # TIMESTAMP can be elapsed seconds
     fields = _fields(header, clock)
     names = {field.name for field in fields}
     if not (names & {"job_id", "job_step"} or options.job):

@@ -78,14 +78,26 @@ class Header:
         return all(key in self.keys for key in keys)
 
 
+def column_names(columns: str) -> list[str]:
+    """The names in --columns, which may carry widths as they do in sacct's --format."""
+    return [re.sub(r"%-?\d+$", "", name.strip()) for name in columns.split(",")]
+
+
 def candidates(head: Sequence[str], columns: str | None) -> Iterator[Header]:
     """What could be the header: the names in `columns`, then each of the first lines."""
     if columns:
-        yield from _named(head, [re.sub(r"%-?\d+$", "", name.strip()) for name in columns.split(",")])
+        yield from _named(head, column_names(columns))
+    found = []
     for number, line in enumerate(head[:MAX_TITLE_LINES], 1):
         separator = separator_of(line)
-        if 0 < line.count(separator) < MAX_COLUMNS:
-            yield Header(split(line, separator), separator, number, head)
+        if line.strip() and line.count(separator) < MAX_COLUMNS:
+            below = Counter(row.count(separator) for row in head[number : number + MAX_TITLE_LINES] if row)
+            is_as_wide = below[line.count(separator)] * 2 >= below.total()
+            rank = (
+                2 if separator not in line else int(not is_as_wide)
+            )  # a title is seldom as wide as the rows
+            found.append((rank, number, Header(split(line, separator), separator, number, head)))
+    yield from (header for *_, header in sorted(found))
 
 
 def separator_of(line: str) -> str:

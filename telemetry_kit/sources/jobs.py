@@ -62,10 +62,11 @@ class Records:
             (pl.col(name) if name in frame else pl.lit(None)).cast(dtype).alias(name)
             for name, dtype in _WORKING_COLUMNS.items()
         )
-        frame = frame.with_columns(
-            pl.when(pl.col(name).is_between(*REAL_TIMES)).then(name)
-            for name in ("submitted_at", "started_at", "ended_at")
-        )
+        times = pl.col("submitted_at", "started_at", "ended_at")
+        is_real = times.is_between(*REAL_TIMES)
+        is_mistake = pl.any_horizontal(~is_real & (times.dt.year() != 1970))  # Slurm's 0 means no time
+        self._source.reject(frame.filter(is_mistake), "a time is not real; the rest is kept", lost=False)
+        frame = frame.with_columns(pl.when(is_real).then(times))
         unassigned = pl.col("node_list").is_in(["None,assigned", "None", "(null)"])
         never_ran = (_STATE == "PENDING") | (unassigned & (_DURATION.fill_null(0) == 0))
         if has_start:

@@ -69,7 +69,7 @@ def _scheduler_log(source: Source, header: Header) -> Iterator[Batch]:
         return names.set((codes & _REQUEUED) > 0, "REQUEUED")
 
     fields = [
-        Field("job_id", "idjob", identifier, Need.REQUIRED),
+        Field("job_id", "idjob", lambda cells: number(cells).cast(pl.Int64, strict=False), Need.REQUIRED),
         Field("user_name", "iduser", identifier),
         Field("partition", "partition", label),
         Field("name", "jobtype", label),

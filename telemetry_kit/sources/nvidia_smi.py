@@ -64,6 +64,7 @@ _TELLING = re.compile(
 )
 
 # What gives a column away in a log without a header.
+_PRINTED = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}|\d+\.\d\d W|\d+ (?:MiB|MHz|%)")
 _LOOKS = {
     "timestamp": r"\d{4}[/-]\d\d[/-]\d\d[ T]\d\d:\d\d:\d\d\S*",
     "power.draw": r"[\d.,]+ W",
@@ -82,6 +83,8 @@ def recognise(source: Source) -> Iterator[Batch] | None:
 def _is_query(header: Header) -> bool:
     if any(len(name.split()) > 4 or "=" in name for name in header.names):  # prose, or a command line
         return False
+    if len(header.names) == 1 and not re.match(r"\s*[a-z]+\.[a-z]", header.names[0], re.I):
+        return False
     has_device = any(map(header.has, ("gpu", "gpuindex", "gpuid", "index", "uuid")))
     return any(map(_TELLING.match, header.keys)) or (
         has_device and any(k.startswith("power") for k in header.keys)
@@ -91,14 +94,10 @@ def _is_query(header: Header) -> bool:
 def _guessed(source: Source) -> Header | None:
     first = source.head.lstrip().partition("\n")[0]
     separator = separator_of(first)
-    width = len(split(first, separator))
-    has_units = re.search(r"\d (?:W|MiB|MHz|%)\"?\s*(?:[,;\t]|$)", first)
-    if (
-        width < 2
-        or not re.search(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}", first)
-        and not (has_units and first[0].isdigit())
-    ):
+    cells = split(first, separator)
+    if not any(_PRINTED.fullmatch(cell.strip()) for cell in cells):
         return None
+    width = len(cells)
     header = Header(
         [f"column_{position}" for position in range(1, width + 1)], separator, 0, source.head_lines
     )

@@ -104,5 +104,4 @@ class Rounds:
         bursts = starts.to_frame("start").with_columns(
             len=pl.col("start").shift(-1, fill_value=frame.height) - pl.col("start")
         )
-        whole = pl.col("len") == self._gpus
-        return bursts.with_columns(is_anchor=whole & whole.shift(-1, fill_value=True))
+        return bursts.with_columns(is_anchor=pl.col("len") == self._gpus)

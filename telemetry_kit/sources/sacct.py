@@ -10,7 +10,7 @@ from telemetry_kit.errors import TkError
 from telemetry_kit.sources import slurm, tables
 from telemetry_kit.sources.base import Batch
 from telemetry_kit.sources.fields import Field, Need, mark_of, parse, present
-from telemetry_kit.sources.headers import MAX_TITLE_LINES, SPACES, Header, key_of
+from telemetry_kit.sources.headers import MAX_TITLE_LINES, SPACES, Header, column_names, key_of
 from telemetry_kit.sources.hosts import host_list
 from telemetry_kit.sources.jobs import Records
 from telemetry_kit.sources.sacct_repair import KNOWN_KEYS, Repair
@@ -28,6 +28,7 @@ _ADVICE = (
     ({"tres"}, "AllocTRES"),
     ({"consumed_energy_j"}, "ConsumedEnergyRaw"),
 )
+_ID_WIDTH = 12
 _USABLE_WHEN_CUT = ("jobid", "jobidraw", "state", "jobname", "user", "group", "account", "partition", "qos")
 
 
@@ -82,13 +83,14 @@ _REDUNDANT = {
 
 
 def recognise(source: Source) -> Iterator[Batch] | None:
-    if ruled := _ruled(source.head_lines):
-        header, spans = ruled
+    if columns := _ruled(source.head_lines) or _aligned(source):
+        header, spans = columns
         return read_cells(source, header.keys, _fixed_width(source, header, spans))
     if parsable := source.header(lambda candidate: _is_sacct(candidate.keys)):
         mark = mark_of(parsable)
         wanted = {field.key for field in _chosen(parsable.keys, Clock(source), mark)}
-        repair = None if parsable.quoted and '"' in source.head else Repair(parsable, wanted)
+        is_resaved = parsable.quoted and re.search(r'(?m)(?:^|\W)"[^"]*"(?:\W|$)', source.head)
+        repair = None if is_resaved else Repair(parsable, wanted)
         return read_cells(source, parsable.keys, tables.delimited(source, parsable, wanted, repair), mark)
     first = source.head.lstrip().partition("\n")[0]
     if re.search(rf"(?:\||^\d\S* .* )(?:{'|'.join(slurm.STATES)})\b", first):
@@ -115,11 +117,33 @@ def _ruled(head: list[str]) -> tuple[Header, list[tuple[int, int]]] | None:
     return None
 
 
+def _aligned(source: Source) -> tuple[Header, list[tuple[int, int]]] | None:
+    """The same for `sacct -n`, whose columns are set apart by positions that are blank in every line."""
+    lines = [line for line in source.head_lines[:-1] if line.strip() and line.isascii()]
+    header = Header(column_names(source.options.columns or ""), SPACES, 0, source.head_lines)
+    if not _is_sacct(header.keys) or len(set(map(len, lines))) != 1 or not lines[0].endswith(" "):
+        return None
+    inked = "".join(" " if set(column) == {" "} else "x" for column in zip(*lines, strict=True))
+    runs = [run.span() for run in re.finditer("x+", inked)]
+    if len(runs) != len(header.names):
+        return None
+    # Only the ids are flush left.
+    ends = [end for _, end in runs]
+    for position, key in enumerate(header.keys[:-1]):
+        if key in ("jobid", "jobidraw"):
+            ends[position] = max(
+                ends[position], min(runs[position][0] + _ID_WIDTH, runs[position + 1][0] - 1)
+            )
+    return header, list(zip([0, *(end + 1 for end in ends)], ends, strict=False))
+
+
 def _uncut(name: str) -> str:
     """A column narrower than its name shows only the start of it."""
     key = key_of(name)
     return min(
-        (known for known in KNOWN_KEYS if known.startswith(key)), key=lambda k: (len(k), k), default=name
+        (known for known in KNOWN_KEYS if key and known.startswith(key)),
+        key=lambda k: (len(k), k),
+        default=name,
     )
 
 
@@ -203,10 +227,11 @@ def _identified(frame: pl.DataFrame) -> pl.DataFrame:
     blanks = [pl.col(key).is_null() for key in ("user_name", "partition") if key in frame]
     named = name.is_in(slurm.NAMED_STEPS).fill_null(False)
     is_cut = job.str.ends_with("+").fill_null(False)
-    follows_its_job = is_cut & (job.str.strip_suffix("+") == pl.when(~is_cut).then(job).forward_fill())
-    seems_step = pl.all_horizontal(blanks) if blanks else named | follows_its_job.fill_null(False)
+    seems_step = pl.all_horizontal(blanks) if blanks else named
+    # An id that just fills the column is whole, but those of its steps are cut.
+    follows_its_job = job.str.strip_suffix("+") == pl.when(~seems_step).then(job).forward_fill()
     if not blanks:
-        repeats = is_cut & (job == job.shift()) & ~seems_step
+        repeats = is_cut & ~seems_step & (job.str.head(-1) == job.shift().str.strip_suffix("+"))
         frame = flag(frame, repeats, "the id is cut short, so this may be a job or a step; export with -P")
     frame = frame.with_columns(is_step=step.is_not_null() | ((is_cut | job.is_null()) & seems_step))
     cut_steps = {f"{full[:n]}+": full for full in slurm.NAMED_STEPS for n in range(1, len(full) + 1)}

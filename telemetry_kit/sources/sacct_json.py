@@ -46,7 +46,8 @@ _KEYS = (*_PATHS, "jobid", "jobidraw", "alloctres", "totalcpu", "maxrss")
 
 def recognise(source: Source) -> Iterator[Batch] | None:
     head = source.head.lstrip()
-    if not (head.startswith(("{", "[")) and (_JOBS.search(head) or '"job_id"' in head)):
+    is_document = _JOBS.search(head) and re.match(r"(?:.*\n){0,5}\s*\{", head)  # perhaps after a warning
+    if not (is_document or (head.startswith(("{", "[")) and '"job_id"' in head)):
         return None
     if not re.search(r'"(?:submission|tres|[Ss]lurm)"\s*:|"jobs"\s*:\s*\[\s*\]', head):
         return None
@@ -138,13 +139,14 @@ def _job_and_steps(job: dict[str, Any]) -> Iterator[dict[str, str | None]]:
 
 
 def _printed_id(job: dict[str, Any]) -> str | None:
-    array, task, waiting = (_get(job, f"array.{name}") for name in ("job_id", "task_id", "task"))
-    het, offset = _get(job, "het.job_id"), _get(job, "het.job_offset")
-    if array and task is not None and 0 <= task < _NO_VALUE:
+    paths = ("array.job_id", "array.task_id", "het.job_id", "het.job_offset")
+    numbers = (_get(job, path) for path in paths)
+    array, task, het, offset = (None if n is None or not 0 <= int(n) < _NO_VALUE else int(n) for n in numbers)
+    if array and task is not None:
         return f"{array}_{task}"
-    if array and waiting:
-        return f"{array}_[{waiting}]" if re.fullmatch(r"[\d,%:-]+", waiting) else None
-    return f"{het}+{offset}" if het and offset is not None and 0 <= offset < _NO_VALUE else None
+    if array and re.fullmatch(r"[\d,%:-]+", waiting := _get(job, "array.task") or ""):
+        return f"{array}_[{waiting}]"
+    return f"{het}+{offset}" if het and offset is not None else None
 
 
 def _step_id(step: dict[str, Any]) -> str:
@@ -160,7 +162,9 @@ def _cells(record: dict[str, Any], side: int) -> dict[str, str | None]:
     if isinstance(values["state"], list):  # the base state, then its flags
         values["state"] = "REQUEUED" if "REQUEUED" in values["state"] else next(iter(values["state"]), None)
     if (seconds := _get(record, "time.total.seconds")) is not None:
-        values["totalcpu"] = f"0:{seconds + (_get(record, 'time.total.microseconds') or 0) / 1e6:f}"
+        values["totalcpu"] = (
+            f"0:{float(seconds) + float(_get(record, 'time.total.microseconds') or 0) / 1e6:09.6f}"
+        )
     values["alloctres"] = ",".join(
         f"{entry['type']}{'/' + entry['name'] if entry.get('name') else ''}={_get(entry, 'count')}"
         for entry in _get(record, "tres.allocated") or ()

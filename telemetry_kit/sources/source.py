@@ -34,7 +34,7 @@ class Source:
         self.lost_rows = 0
         self.first_loss = ""
         self.rejects: list[pl.DataFrame] = []
-        self.recent: deque[Block] = deque(maxlen=2)  # where the text of a rejected line is looked up
+        self.recent: deque[Block] = deque(maxlen=2)  # a reader adds each; rejected lines are looked up here
 
     @cached_property
     def head_lines(self) -> list[str]:
@@ -46,11 +46,6 @@ class Source:
 
     def header(self, fits: Callable[[Header], object]) -> Header | None:
         return next(filter(fits, self._headers), None)
-
-    def blocks(self, skip: int, width: int, starts_record: Callable[[str], bool] = bool) -> Iterator[Block]:
-        for block in text.blocks(self.path, skip, width, starts_record):
-            self.recent.append(block)
-            yield block
 
     def note(self, sentence: str) -> None:
         if sentence not in self.tally.notes:

@@ -14,7 +14,7 @@ import polars as pl
 from telemetry_kit.errors import TkError
 from telemetry_kit.sources.headers import SPACES, Header, key_of, split
 from telemetry_kit.sources.source import Source
-from telemetry_kit.sources.text import LINE, MAX_RECORD_LINES, Block
+from telemetry_kit.sources.text import LINE, MAX_RECORD_LINES, Block, ahead, blocks
 
 # Given a record's text so far: its cells, True if it may go on in the next line, or why it is unreadable.
 Mender = Callable[[str], list[str] | bool | str]
@@ -29,13 +29,15 @@ def delimited(
 ) -> Iterator[pl.DataFrame]:
     width, separator = len(header.names), header.separator
     keys = [key for key in header.keys if key in wanted or key in (header.keys[0], header.keys[-1])]
-    for block in source.blocks(header.line, width, lambda line: line.count(separator) >= width - 1):
-        cells = _regular(block, header, keys)
+    texts = blocks(source.path, header.line, width, lambda line: line.count(separator) >= width - 1)
+    for block, cells in ahead((block, _regular(block, header, keys)) for block in texts):
+        source.recent.append(block)
         if cells is None:
             cells = _irregular(source, block, header, keys, mend or (lambda text: _mend(header, text)))
         cells = _without_headers(cells, header, block)
         source.tally.rows += cells.height
-        if not block.text.endswith("\n") and cells.height and _is_cut(header, cells[header.keys[-1]][-1]):
+        is_unended = cells.height and cells[LINE][-1] == block.first_line + block.line_feeds
+        if is_unended and _is_cut(header, cells[header.keys[-1]][-1] or ""):
             source.reject(cells.tail(1), "the last line is cut short")
             cells = cells.head(-1)
         yield cells
@@ -165,16 +167,18 @@ def _without_headers(cells: pl.DataFrame, header: Header, block: Block) -> pl.Da
     return cells.filter(~pl.col(LINE).is_in(repeats))
 
 
-def _is_cut(header: Header, cell: str | None) -> bool:
+def _is_cut(header: Header, cell: str) -> bool:
     """Whether a file's last number stops before the decimals or the unit that its column always has."""
 
     def shape(text: str) -> str:
         return re.sub(r"\d", "0", re.sub(r"^\d+", "0", text.strip()))
 
-    earlier = [shape(text) for text in header.sample(header.keys[-1])[:-1] if text[:1].isdigit()]
-    if cell is None or len(earlier) < 2:
+    column = header.sample(header.keys[-1])[:-1]
+    earlier = [shape(text) for text in column if text[:1].isdigit()]
+    usual = os.path.commonprefix(earlier)
+    if len(earlier) < 2 or usual == "0" or (not cell.strip() and "" in column):
         return False
-    return shape(cell) not in earlier and os.path.commonprefix(earlier).startswith(shape(cell))
+    return shape(cell) not in earlier and usual.startswith(shape(cell))
 
 
 def fixed_width(
@@ -187,8 +191,9 @@ def fixed_width(
     )
     filled = filled.str.replace_all(r"[\x{10000}-\x{10FFFF}]", "$0\0\0\0")
     aligned = pl.all_horizontal(_TEXT.str.slice(end, 1).is_in(["", " "]) for _, end in spans)
-    titles = header.head[header.line - 2].strip()
-    for block in source.blocks(header.line, len(spans), starts_record):
+    titles = header.head[header.line - 2].strip() if header.line else ""
+    for block in blocks(source.path, header.line, len(spans), starts_record):
+        source.recent.append(block)
         lines = block.lines.filter(~_TEXT.str.contains(_DECORATION), _TEXT.str.strip_chars() != titles)
         if not block.text.isascii():
             lines = lines.with_columns(text=pl.when(aligned).then(_TEXT).otherwise(filled))

@@ -8,10 +8,11 @@ import lzma
 import sys
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -22,9 +23,11 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+T = TypeVar("T")
+
 LINE = "#line"  # the column that carries a row's line number until the row is delivered
 
-BLOCK_CHARS = 8 << 20
+BLOCK_CHARS = 6 << 20
 BLOCK_CELLS = 8 << 20
 MAX_LINE_CHARS = 16 << 20
 MAX_RECORD_LINES = 1000
@@ -50,9 +53,18 @@ def pieces(path: Path, chars: int) -> Generator[str, None, None]:
                     total += len(piece)
                     if total > FREE_EXPANSION_CHARS + MAX_EXPANSION * file.tell():
                         raise TkError(f"it expands more than {MAX_EXPANSION} times; decompress it first")
-                    yield piece.replace("\0", "").replace("\ufeff", "")
+                    yield (piece.replace("\0", "") if "\0" in piece else piece).replace("\ufeff", "")
     except (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError) as error:
         raise TkError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """Make each item on another thread while the one before is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
 
 
 @dataclass

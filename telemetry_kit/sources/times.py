@@ -20,6 +20,8 @@ _USUAL = re.compile(
     r" ?\d{4}([-/])\d\d\1\d\d([T ])\d\d:\d\d:\d\d(\.\d{3}|\.\d{6}|\.\d{9})?(Z|[+-]\d\d:?\d\d)?"
 )
 
+_SERIAL_1970, _SERIAL_DAYS = 25_569, (36_526, 54_789)  # taken as dates from 2000 to 2050
+
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"({'|'.join(_MONTHS)})[a-z]*\.?"
 # Rewritten in turn, a lower-case date starts with its year unless it is all digits, as in 03/04/2026.
@@ -42,10 +44,12 @@ _YEAR_LAST = r"(?<![\d./-])(\d\d?)([-/.])(\d\d?)\2(?:\d{4}|\d\d(?= \d))(?![\d./-
 class Clock:
     """A parser of times into UTC. A local time that occurs twice is first taken as the earlier."""
 
-    def __init__(self, source: Source, zone: str | None = None, *, local_epochs: bool = False) -> None:
+    def __init__(
+        self, source: Source, zone: str | None = None, *, local_epochs: bool = False, serial_days: bool = True
+    ) -> None:
         self._source, self._is_users_zone = source, zone is None
         self._zone = zone or source.options.tz
-        self._local_epochs = local_epochs
+        self._local_epochs, self._serial_days = local_epochs, serial_days
         self._read_local = False
         self._doubled = pl.DataFrame()  # a log's rows so far that lie in a doubled hour
 
@@ -124,7 +128,7 @@ class Clock:
         times = parts.select(pl.when(sound).then(midnight + since)).to_series()
         zoned = parts["zone"].fill_null("") != ""
         times = times.zip_with(zoned, self._from_local(times.set(zoned, None)))
-        return completed(times, cells, lambda rest: self._from_epoch(Number(",")(rest)))
+        return completed(times, cells, lambda rest: self._from_epoch(Number()(rest)))
 
     @cached_property
     def _day_first(self) -> bool:
@@ -139,13 +143,18 @@ class Clock:
         raise TkError(f"dates such as {example} can be read in two ways; give --day-first or --month-first")
 
     def _from_epoch(self, numbers: pl.Series) -> pl.Series:
-        """Seconds, or by their size milli-, micro- or nanoseconds."""
+        """Seconds, or by their size milli-, micro- or nanoseconds, or a spreadsheet's days."""
         in_ms = CELL * 1000
         for least, per_ms in ((1e11, 1), (1e14, 1e3), (1e17, 1e6)):
             in_ms = pl.when(least <= CELL).then(CELL / per_ms).otherwise(in_ms)
         compact_date = CELL.is_between(1.9e13, 2.2e13)  # 20260403120000
         in_ms = pl.when(CELL.is_between(-1e10, 1e19) & ~compact_date).then(in_ms.round())
         times = evaluate(numbers, in_ms.cast(pl.Int64, strict=False).cast(TIME))
+        if self._serial_days and (is_serial := numbers.is_between(*_SERIAL_DAYS).fill_null(False)).any():
+            seconds = ((numbers.set(~is_serial, None) - _SERIAL_1970) * 86_400).round(2)
+            return self._from_local((seconds * 1000).round().cast(pl.Int64).cast(TIME)).zip_with(
+                is_serial, times
+            )
         return self._from_local(times) if self._local_epochs else times
 
     def _from_local(self, times: pl.Series) -> pl.Series:

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import polars as pl
 
@@ -70,12 +71,19 @@ def label(cells: pl.Series) -> pl.Series:
 
 
 def identifier(cells: pl.Series) -> pl.Series:
-    """Text, in which a whole number that a spreadsheet saved as 12.0 or 1.2e+07 is whole again."""
-    number = CELL.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    whole = number.cast(pl.Int64, strict=False).cast(pl.String)
-    resaved = CELL.str.contains(r"^-?\d+(?:[.,]0+|(?:[.,]\d+)?[eE]\+\d+)$")
-    restored = pl.when(resaved).then(whole).otherwise(CELL)
-    return by_distinct(cells.cast(pl.String), lambda distinct: evaluate(text(distinct), restored))
+    """Text, in which a whole number that a spreadsheet saved as 12.0, 1,200 or 1.2e+07 is whole again."""
+
+    def parse(distinct: pl.Series) -> pl.Series:
+        ids = text(distinct)
+        resaved = ids.str.contains(
+            r"^-?(?:\d+(?:[.,]0+|(?:[.,]\d+)?[eE]\+\d+)|\d{1,3}(?:[.,\s]\d{3})+(?:[.,]0+)?)$"
+        )
+        if resaved.any():
+            whole = Number(".")(ids.set(~resaved, None)).cast(pl.Int64, strict=False).cast(pl.String)
+            ids = whole.zip_with(resaved & whole.is_not_null(), ids)
+        return ids.set(ids.str.contains(rf"{MISSING}|^(?:#.*|inf|(?:grand )?totals?|sum)$"), None)
+
+    return by_distinct(cells.cast(pl.String), parse)
 
 
 def truth(cells: pl.Series) -> pl.Series:
@@ -94,17 +102,13 @@ def truth(cells: pl.Series) -> pl.Series:
 
 def duration(cells: pl.Series) -> pl.Series:
     """Seconds, from Slurm's D-HH:MM:SS, HH:MM:SS or MM:SS.mmm."""
-    fields = pl.col("parts").list
-    days, hours, minutes, seconds = (
-        fields.get(-place, null_on_oob=True).cast(pl.Float64, strict=False).fill_null(0)
-        for place in (4, 3, 2, 1)
-    )
-    sound = CELL.str.contains(r"^(?:(?:\d+-)?\d+:)?\d+:\d+(?:[.,]\d+)?$")
-    parts = CELL.str.replace_many(["-", ","], [":", "."]).str.split(":")
-    total = pl.when(sound).then(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+    sound = CELL.str.contains(r"^(?:(?:[0-9]+-)?[0-9]+:)?[0-9]+:[0-9]+(?:[.,][0-9]+)?$")
+    parts = pl.when(sound).then(CELL.str.replace_many(["-", ","], [":", "."]).str.split(":"))
 
     def parse(distinct: pl.Series) -> pl.Series:
-        return text(distinct).to_frame("cell").with_columns(parts=parts).select(total).to_series()
+        numbers = evaluate(distinct.str.strip_chars(), parts).cast(pl.List(pl.Float64)).list
+        days, hours, minutes, seconds = (numbers.get(-place, null_on_oob=True) for place in (4, 3, 2, 1))
+        return ((days.fill_null(0) * 24 + hours.fill_null(0)) * 60 + minutes) * 60 + seconds
 
     return by_distinct(cells, parse)
 
@@ -112,15 +116,13 @@ def duration(cells: pl.Series) -> pl.Series:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """A file's decimal mark, if its numbers show one: 12,5 does, but 1,234 does not."""
     joined = "\n".join(cells)
-    found = []
-    for mark, group in (".,", ",."):
-        m, g = re.escape(mark), re.escape(group)
-        forms = (
-            rf"\d+{m}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}){m}\d+|[\d{g}]+{g}\d{{3}}{m}\d+|\d+(?:{g}\d{{3}}){{2,}}"
-        )
-        if re.search(rf"(?m)^ *-?(?:{forms})(?: ?[a-zA-Z%]+)? *$", joined):
-            found.append(mark)
-    return found[0] if found else None
+    grouped = r"\d+(?:{g}\d{{3}})+{m}\d+|\d+(?:{g}\d{{3}}){{2}}"
+    plain = r"\d+{m}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}){m}\d+"
+    for form, (mark, group) in product((grouped, plain), (".,", ",.")):
+        number = form.format(m=re.escape(mark), g=re.escape(group))
+        if re.search(rf"(?m)^ *-?(?:{number})(?: ?[a-zA-Z%]+)? *$", joined):
+            return mark
+    return None
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,10 @@ class Number:
         return values if self.scale == 1 else values * self.scale
 
     def _usual_spelling(self, cells: pl.Series) -> pl.Series:
-        bare, first = CELL, (cells[0] if len(cells) else None) or ""
+        bare, first = CELL, str(cells.first(ignore_nulls=True))
+        if self.base and first.endswith("K"):
+            thousands = pl.when(CELL.str.ends_with("K")).then(CELL.str.strip_suffix("K"))
+            return evaluate(cells, thousands).cast(pl.Float64, strict=False) * self.base
         if first.startswith(" "):
             bare = bare.str.strip_prefix(" ")
         if self.unit and first.endswith(self.unit):

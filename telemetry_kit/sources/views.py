@@ -33,13 +33,13 @@ from telemetry_kit.sources.values import Number, Parser
 _PARQUET_CELLS = 4 << 20
 _INTERNAL = {"ingest_id", "job_key", "raw_key", "row_key", "origin", "node_names"}
 _TELLS_A_JOB = "started_at ended_at submitted_at user_name duration_s energy_j consumed_energy_j"
+_TELLS_A_GPU = " ".join(("gpu_uuid gpu_model mem_used_mib", *schema.GPU_READING.keys() - {"power_w"}))
 
 
 class View(NamedTuple):
     table: str
     needs: tuple[str, ...]  # the header has one of the names in each of these
     required: str = ""  # the columns without which a row is of no use
-    only: str = ""  # where set, its columns; otherwise those of the table
     aliases: tuple[tuple[str, str], ...] = ()  # (stored column, other name)
 
 
@@ -48,17 +48,14 @@ _ENERGY = (("consumed_energy_j", "energy_j"),)
 VIEWS = {
     "jobs": View("job_records", ("job_id state name user_name", _TELLS_A_JOB), aliases=_ENERGY),
     "allocations": View(
-        "job_records",
-        ("job_id", "node", "started_at"),
-        "job_id node",
-        "cluster job_id node started_at ended_at cpus gpus",
+        "job_records", ("job_id", "node", "started_at"), "job_id node", (*_ENERGY, ("node", "node"))
     ),
     "job_steps": View("step_records", ("job_id", "step_id", _TELLS_A_JOB), "job_id step_id", aliases=_ENERGY),
     "app_signatures": View(
         "app_signatures", ("job_id", "power_w energy_j", "duration_s ended_at", "step_id power_w"), "job_id"
     ),
     "node_samples": View("node_samples", ("sampled_at",), "sampled_at node"),
-    "gpu_samples": View("gpu_samples", ("sampled_at",), "sampled_at"),
+    "gpu_samples": View("gpu_samples", ("sampled_at", _TELLS_A_GPU), "sampled_at"),
     "loop_signatures": View(
         "loop_signatures", ("job_id", "step_id app_id cpi", "sampled_at elapsed_s"), "job_id node"
     ),
@@ -84,7 +81,7 @@ _UNITS = {"w": "W", "j": "J", "pct": "%", "mhz": "MHz", "mib": "MiB", "c": "C", 
 
 def _columns(view: View) -> list[tuple[str, str]]:
     """Each stored column with a key that it can have in a header."""
-    names = view.only.split() or [name for name in schema.FACTS[view.table].columns if name not in _INTERNAL]
+    names = [name for name in schema.FACTS[view.table].columns if name not in _INTERNAL]
     return [(name, key_of(spelling)) for name, spelling in (*zip(names, names, strict=True), *view.aliases)]
 
 
@@ -148,7 +145,7 @@ def _fields(source: Source, header: Header, view: View, clock: Clock) -> list[Fi
             need = Need.REQUIRED
         elif name == "consumed_energy_j":
             need = Need.REPORTED
-        elif name in _READABLE or kind == schema.TIME:
+        elif name in _READABLE or name == "job_id" or kind == schema.TIME:
             need = Need.READABLE
         parsers: dict[str, Parser] = {
             schema.TEXT: values.identifier if "_id" in name else values.text,
@@ -252,11 +249,13 @@ def _applications(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _grouped(allocations: pl.DataFrame) -> pl.DataFrame:
     """A record for each run, from a row for each of its nodes."""
-    totals = [pl.when(pl.col(n).count() > 0).then(pl.sum(n)) for n in ("cpus", "gpus") if n in allocations]
     run = [name for name in ("cluster", "job_id", "started_at") if name in allocations]
+    summed = [name for name in ("cpus", "gpus", "consumed_energy_j") if name in allocations]
     distinct = allocations.unique([*run, "node"], keep="last", maintain_order=True)
     return distinct.group_by(run, maintain_order=True).agg(
-        pl.min(LINE), pl.col("^ended_at$").max(), *totals, node_list=pl.col("node").sort().str.join(",")
+        *(pl.when(pl.col(name).count() > 0).then(pl.sum(name)) for name in summed),
+        pl.exclude(*run, *summed, "node", "node_list").max(),
+        node_list=pl.col("node").sort().str.join(","),
     )
 
 

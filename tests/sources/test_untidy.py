@@ -1,0 +1,148 @@
+"""Files as people really save them, which every reader meets through the same code."""
+
+import bz2
+import gzip
+import lzma
+import random
+from datetime import datetime
+
+import pytest
+
+from telemetry_kit.errors import TkError
+from telemetry_kit.sources import UnknownFormat, text
+
+HEADER = "sampled_at,node,power_w\n"
+ROWS = "2026-04-13T10:00:00,nœud,1234.5\n2026-04-13T10:00:10,nœud,300.25\n"
+CLEAN = HEADER + ROWS
+SEMICOLONS = CLEAN.replace(",", ";")
+
+SAVED = {
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": text.zstd.compress(CLEAN.encode()),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "no final newline": CLEAN.rstrip(),
+    "nul tail": CLEAN + "\0" * 5000,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal comma": SEMICOLONS.replace(".", ","),
+    "grouped digits": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "spaces": CLEAN.replace(",", " , "),
+    "capitals": "Sampled At,NODE,Power_W\n" + ROWS,
+    "title": "Power, April\n\n" + CLEAN,
+    "empty rows": HEADER + "\n,,\n" + ROWS + ",,\n  \n",
+    "repeated header": HEADER + ROWS.replace("5\n", "5\n\ufeff" + HEADER),
+    "empty last column": CLEAN.replace("\n", ",\n"),
+    "units": HEADER + ROWS.replace("5\n", "5 W\n"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_same_result_as_a_clean_file(read, form):
+    got = read(SAVED[form])
+    assert got.node_samples.rows() == [
+        (datetime(2026, 4, 13, 10), "nœud", 1234.5),
+        (datetime(2026, 4, 13, 10, 0, 10), "nœud", 300.25),
+    ]
+    assert (got.tally.rows, got.rejected) == (2, [])
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *(
+            "2026-04-13 16:05",
+            "2026/4/13 16:05:00.000",
+            "13/04/2026 16:05",
+            "4/13/26 4:05:00 PM",
+            "13.04.2026 16:05",
+        ),
+        *(
+            "13 Apr 2026 16:05",
+            "April 13, 2026 4:05 pm",
+            "Mon Apr 13 16:05:00 2026",
+            "13-Apr-26 16:05",
+            "20260413T160500",
+        ),
+        *(
+            "2026-04-13T14:05:00Z",
+            "2026-04-13T23:05:00+09",
+            "2026-04-13T08:35:00-05:30",
+            "2026-04-13 14:05:00 UTC",
+        ),
+        *("1776089100", "1776089100000", "1776089100000000", "1.7760891E+09"),
+    ],
+)
+def test_spellings_of_a_time(read, spelling):
+    samples = read(f"sampled_at;node\n{spelling};n1\n", tz="Europe/Paris").node_samples
+    assert samples["sampled_at"].to_list() == [datetime(2026, 4, 13, 14, 5)]
+
+
+def test_an_ambiguous_date_names_its_option(read):
+    content = HEADER + "03/04/2026 00:00,n1,1\n"
+    with pytest.raises(TkError, match=r"03/04/2026.*--day-first"):
+        read(content)
+    assert [
+        read(content, day_first=first).node_samples["sampled_at"][0].month for first in (True, False)
+    ] == [4, 3]
+
+
+def test_rejects_keep_line_reason_and_text(read):
+    got = read((CLEAN + "\nnonsense\nsoon,n\xff,1\n").encode("latin-1", "replace") + ROWS.encode())
+    assert sorted(got.rejects.rows()) == [
+        (5, "expected 3 cells, found 1", "nonsense"),
+        (6, "cannot read sampled_at from 'soon'", "soon,n\ufffd,1"),
+    ]
+    assert (got.tally.rows, len(got.node_samples)) == (6, 4)
+
+
+@pytest.mark.parametrize(
+    "content", ["", "\n\n", HEADER, HEADER.rstrip(), "JobID|State\n", "timestamp, power.draw\n"]
+)
+def test_no_rows_is_a_note(read, content):
+    got = read(content)
+    assert (got.tables, bool(got.notes)) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "error", "message"),
+    [
+        ("# Notes\n\nSome words, and more.\n", UnknownFormat, "not a known format"),
+        (random.Random(0).randbytes(5000), UnknownFormat, "not a known format"),
+        (CLEAN + "x,y,z\n" * 3, TkError, "3 of 5 rows"),
+        (CLEAN + "sampled_at,power_w,node\n", TkError, "columns change at line 4"),
+        (gzip.compress(CLEAN.encode())[:-12], TkError, "cannot be read"),
+    ],
+    ids=["prose", "binary", "mostly unreadable", "another header", "cut archive"],
+)
+def test_refusals(read, content, error, message):
+    with pytest.raises(error, match=message):
+        read(content)
+
+
+def test_limits(read, monkeypatch, small_blocks):
+    small_blocks(10_000)
+    monkeypatch.setattr(text, "MAX_LINE_CHARS", 20_000)
+    monkeypatch.setattr(text, "FREE_EXPANSION_CHARS", 200_000)
+    with pytest.raises(TkError, match="line is longer"):
+        read(CLEAN + "x" * 50_000)
+    with pytest.raises(TkError, match="expands"):
+        read(bz2.compress(CLEAN.encode() + bytes(2_000_000)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_damaged_row_is_counted_wherever_blocks_are_cut(read, small_blocks, seed):
+    rng = random.Random(seed)
+    lines = [f"2026-04-13T10:{n:02}:00,n{n % 3},{100 + n}.5" for n in range(60)]
+    for n in rng.sample(range(60), 15):
+        at = rng.randrange(1, len(lines[n]))
+        lines[n] = lines[n][:at] + rng.choice(("", ",", '"', "x", "\0")) + rng.choice(("", lines[n][at:]))
+    content = HEADER + "\n".join(lines) + "\n"
+    whole = read(content)
+    assert len(whole.node_samples) + len(whole.rejected) == whole.tally.rows == 60
+    small_blocks(300)
+    cut = read(content)
+    assert (cut.facts(), cut.rejected) == (whole.facts(), whole.rejected)
