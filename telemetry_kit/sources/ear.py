@@ -10,17 +10,17 @@ import polars as pl
 
 from telemetry_kit import schema
 from telemetry_kit.errors import TkError
-from telemetry_kit.sources import ear_layout, tables
+from telemetry_kit.sources import ear_layout, ear_table, tables
 from telemetry_kit.sources.base import Batch
 from telemetry_kit.sources.batches import GPU_READING
 from telemetry_kit.sources.ear_layout import COLUMNS, DAEMON_FALLBACKS
 from telemetry_kit.sources.fields import (
     MAX_GPU_W,
-    MAX_NODE_W,
     NODE_POWERS,
     REAL_TIMES,
     Field,
     Need,
+    column,
     mark_of,
     parse,
     present,
@@ -29,7 +29,7 @@ from telemetry_kit.sources.fields import (
 from telemetry_kit.sources.headers import Header, key_of
 from telemetry_kit.sources.jobs import MAX_DURATION_S
 from telemetry_kit.sources.source import Source, flag
-from telemetry_kit.sources.times import Clock
+from telemetry_kit.sources.times import TIME, Clock
 from telemetry_kit.sources.values import Number, Parser, identifier, numbered, text
 
 LOOP_INTERVAL_S = 10
@@ -47,7 +47,6 @@ _NEEDS = {
     ),
 }
 _LOOP_KEYS = {"itertimesec", "loopid", "firstevent", "iterations", "timestamp", "elapsed"}
-_TABLE_IDS = ("jobstepaid", "jobstep")
 # Where a zero was not measured. The other figures of a row that has counters can really be zero.
 _NEVER_ZERO = re.compile(
     r"power_w|_mhz|temp_c|cpi|cycles|instructions|cpu_util|duration_s|iteration_s|elapsed_s"
@@ -57,7 +56,7 @@ _COEFFICIENT = struct.Struct("<QQI4x6d")
 
 
 def recognise(source: Source) -> Iterator[Batch] | None:
-    header = source.header(lambda h: h.has("dcnodepowerw") or h.has("dcnodepower") or _is_table(h))
+    header = source.header(lambda h: h.has("dcnodepowerw") or h.has("dcnodepower") or ear_table.is_table(h))
     if header:
         return _read(source, _fitted(header))
     first = source.head_lines[0]
@@ -67,10 +66,6 @@ def recognise(source: Source) -> Iterator[Batch] | None:
     if source.header(lambda h: h.has("from", "to", "available", "a", "f")) or _holds_coefficients(source):
         return source.nothing("These are coefficients of an EAR energy model, not measurements.")
     return None
-
-
-def _is_table(header: Header) -> bool:
-    return header.has("power", "time") and any(map(header.has, _TABLE_IDS))
 
 
 def _holds_coefficients(source: Source) -> bool:
@@ -114,42 +109,16 @@ def _fields(header: Header, clock: Clock) -> list[Field]:
         name, scale, _ = COLUMNS[stands_for]
         fields.append(Field(f"daemon.{name}", _KEYS[spelling], Number(mark, scale=1 / scale)))
     fields += (Field(f"temp_c.{s}", f"temp{s}", Number(mark)) for s in range(ear_layout.SOCKETS))
-    if _is_table(header):
-        fields[:0] = _table_fields(header, mark)
+    if ear_table.is_table(header):
+        fields[:0] = ear_table.fields(header, mark)
     return present(fields, header.keys)
-
-
-def _table_fields(header: Header, mark: str | None) -> Iterator[Field]:
-    """The columns in which eacct's table differs from the files that have a row for each node."""
-
-    def ghz(position: int) -> Parser:  # also in a cell such as 2.39/2.40/1.80
-        number = Number(mark, scale=1000)
-        return lambda cells: number(cells.str.split("/").list.get(position, null_on_oob=True))
-
-    yield from (Field("job_step", key, text, Need.REQUIRED) for key in _TABLE_IDS)
-    yield Field("nodes", "nodes", Number(mark), Need.REQUIRED)
-    yield Field("gflops_per_w", "gflopswatt", Number(mark))
-    yield Field("gflops_per_w", "gflopsw", Number(mark))
-    if header.has("energy") and header.unit("energy") in ("J", "j", ""):  # kWh are rounded too far
-        yield Field("energy_j", "energy", Number(mark), Need.READABLE)
-    for name, key, position in (
-        ("cpu_freq_mhz", "freq", 0),
-        ("imc_freq_mhz", "avgimc", 0),
-        ("default_freq_mhz", "deffreq", 0),
-        *(
-            (n, k, p)
-            for k in ("avgdefimc", "avgdefmem")
-            for p, n in enumerate(("cpu_freq_mhz", "default_freq_mhz", "imc_freq_mhz"))
-        ),
-    ):
-        yield Field(name, key, ghz(position))
 
 
 def _read(source: Source, header: Header) -> Iterator[Batch]:
     clock, options = Clock(source, serial_days=False), source.options  # TIMESTAMP can be elapsed seconds
     fields = _fields(header, clock)
     names = {field.name for field in fields}
-    if not (names & {"job_id", "job_step"} or options.job):
+    if not (names & {"job_id", "ids"} or options.job):
         raise TkError("this EAR file does not name its job; give --job")
     if not (names & {"node", "nodes"} or options.node):
         raise TkError("this EAR file does not name its node; give --node")
@@ -167,20 +136,13 @@ def _read(source: Source, header: Header) -> Iterator[Batch]:
 
 
 def _identified(frame: pl.DataFrame) -> pl.DataFrame:
-    if "job_step" in frame:
-        parts = r"^(?<job_id>\d[\d_+]*)\s*-\s*(?<step_id>-?\w+)(?:\s*-\s*(?<table_app>\d+))?$"
-        frame = frame.with_columns(pl.col("job_step").str.extract_groups(parts).struct.unnest())
-        if "app_id" not in frame:
-            frame = frame.with_columns(app_id=pl.col("table_app").cast(pl.Int64, strict=False))
     if "job_id" in frame:
         frame = flag(frame, ~pl.col("job_id").str.contains(r"\d").fill_null(False), "it has no job id")
-    if "policy" in frame:
-        frame = frame.with_columns(pl.col("policy").replace(ear_layout.POLICY_NAMES))
+    joined_app_id = column(frame, "joined_app_id").cast(pl.Int64, strict=False)
     return frame.with_columns(
-        step_id=pl.col("step_id").str.to_lowercase().replace(ear_layout.STEP_NAMES)
-        if "step_id" in frame
-        else pl.lit("0"),
-        app_id=pl.col("app_id").fill_null(0) if "app_id" in frame else pl.lit(0),
+        column(frame, "step_id", pl.String).str.to_lowercase().replace(ear_layout.STEP_NAMES).fill_null("0"),
+        column(frame, "policy", pl.String).replace(ear_layout.POLICY_NAMES),
+        app_id=pl.coalesce(column(frame, "app_id"), joined_app_id, 0),
     )
 
 
@@ -248,7 +210,7 @@ def _with_gpus(frame: pl.DataFrame) -> pl.DataFrame:
     if not readings:
         return frame
     listed = pl.concat_list(readings).list.drop_nulls()
-    frame = frame.with_columns(gpu_readings=listed).drop(pl.col(r"^gpu\d\..*$"))
+    frame = frame.with_columns(gpu_readings=listed)
     return frame.with_columns(pl.when(pl.col("gpu_readings").list.len() > 0).then("gpu_readings"))
 
 
@@ -259,38 +221,21 @@ def _apps(frame: pl.DataFrame) -> pl.DataFrame:
         "cpu_freq_mhz": "daemon_freq_mhz",
     }
     fallbacks |= {name.removeprefix("daemon."): name for name in frame.columns if name.startswith("daemon.")}
-    frame = frame.with_columns(
-        pl.coalesce(pl.col(f"^{name}$"), pl.col(f"^{fallback}$"), pl.lit(None, pl.Float64)).alias(name)
-        for name, fallback in fallbacks.items()
-    )
+    frame = frame.with_columns(column(frame, n).fill_null(column(frame, by)) for n, by in fallbacks.items())
     power, duration = pl.col("power_w"), pl.col("duration_s")
-    if "started_at" in frame and "ended_at" in frame:
-        span_s = (pl.col("ended_at") - pl.col("started_at")).dt.total_seconds()
-        frame = frame.with_columns(duration.fill_null(span_s))
+    span = column(frame, "ended_at", TIME) - column(frame, "started_at", TIME)
+    frame = frame.with_columns(duration.fill_null(span.dt.total_seconds()))
     frame = flag(frame, power.is_null() | duration.is_null(), "it has no power or no run time")
     frame = flag(frame, ~duration.is_between(0, MAX_DURATION_S), "the run time is impossible")
-    if "nodes" not in frame:
-        return screen(frame, NODE_POWERS).with_columns(energy_j=power * duration)
-
-    # Up to 5.1 the table has energy in joules, and shows power and bandwidth as means over the nodes.
-    nodes = pl.col("nodes")
-    energy = pl.col("energy_j") if "energy_j" in frame else pl.lit(None, pl.Float64)
-    is_mean = (energy / (power * duration) > (nodes + 1) / 2).fill_null(False)
-    summed = [name for name in ("power_w", "mem_gb_per_s", "io_mb_per_s") if name in frame]
-    frame = frame.with_columns(pl.col(summed) * pl.when(is_mean).then(nodes).otherwise(1))
-    frame = frame.with_columns(energy_j=pl.coalesce(pl.when(energy != 0).then(energy), power * duration))
-    if "gflops_per_w" in frame:
-        frame = frame.with_columns(cpu_gflops=pl.col("gflops_per_w") * power)
-    per_node_w = (power / nodes, pl.col("energy_j") / duration / nodes)
-    return flag(
-        frame, pl.any_horizontal(~w.is_between(0, MAX_NODE_W) for w in per_node_w), "its power is impossible"
-    )
+    if "nodes" in frame:
+        return ear_table.summed(frame)
+    return screen(frame, NODE_POWERS).with_columns(energy_j=power * duration)
 
 
 def _loops(source: Source, frame: pl.DataFrame, counted: Counter[str]) -> pl.DataFrame:
     if "duration_s" in frame:
         frame = frame.with_columns(iteration_s="duration_s")
-    elapsed = pl.col("elapsed_s") if "elapsed_s" in frame else pl.lit(None, pl.Float64)
+    elapsed = column(frame, "elapsed_s")
     if "sampled_at" in frame:
         stamp = pl.col("sampled_at")
         is_elapsed = stamp < REAL_TIMES[0]

@@ -50,7 +50,7 @@ DCGM = {
     },
 }
 
-# Each column, then the names that other versions have for it. Of several for one stored column, the first wins.
+# Each stored column's name in 6.x, then its names in other versions. Of several in a file, the first wins.
 _NAMES = {
     Column("job_id"): "JOBID JID",
     Column("step_id"): "STEPID",

@@ -11,7 +11,7 @@ import polars as pl
 from telemetry_kit.sources.headers import Header
 from telemetry_kit.sources.source import Source, flag
 from telemetry_kit.sources.text import LINE
-from telemetry_kit.sources.values import MISSING, Parser, decimal_mark
+from telemetry_kit.sources.values import MISSING, Number, Parser, decimal_mark, units_like
 
 MAX_NODE_W = 100e3
 MAX_GPU_W = 5e3
@@ -20,6 +20,7 @@ NODE_POWERS = dict.fromkeys(("power_w", "package_power_w", "dram_power_w", "daem
 REAL_TIMES = (datetime(1971, 1, 1), datetime(2100, 1, 1))
 
 _PARALLEL_ROWS = 20_000
+_UNIT_OF_ENDING = {"w": "W", "j": "J", "pct": "%", "mhz": "MHz", "mib": "MiB", "c": "C", "s": "s"}
 
 
 class Need(Enum):
@@ -52,19 +53,35 @@ def mark_of(header: Header) -> str | None:
     return decimal_mark(cell for row in header.rows[:50] for cell in row)
 
 
+def number_in(name: str, mark: str | None, *stated: str) -> Number:
+    """A parser into the unit that ends a stored column's name, from the first `stated` unit that fits."""
+    stored = _UNIT_OF_ENDING.get(name.rpartition("_")[2], "")
+    sizes = units_like(stored)
+    unit = next((unit for unit in stated if unit in sizes), stored)
+    return Number(mark, unit, sizes.get(unit, 1))
+
+
+def column(frame: pl.DataFrame, name: str, dtype: pl.DataType | type[pl.DataType] = pl.Float64) -> pl.Expr:
+    """A column that the file may lack, and that is then NULL."""
+    return pl.col(name) if name in frame else pl.lit(None, dtype).alias(name)
+
+
 def parse(source: Source, cells: pl.DataFrame, fields: list[Field]) -> pl.DataFrame:
     """Parse the fields, and flag the rows that they reject."""
-    inputs = [(field.parse, cells[field.key]) for field in fields]
+
+    def parsed(field: Field) -> pl.Series:
+        return field.parse(cells[field.key]).alias(field.name)
+
     if cells.height < _PARALLEL_ROWS:
-        columns = [parser(column) for parser, column in inputs]
+        results = list(map(parsed, fields))
     else:
         with ThreadPoolExecutor(min(4, pl.thread_pool_size())) as pool:
-            columns = list(pool.map(lambda pair: pair[0](pair[1]), inputs))
-    frame = pl.DataFrame([cells[LINE], *(c.alias(f.name) for f, c in zip(fields, columns, strict=True))])
-    for field, column in zip(fields, columns, strict=True):
-        if column.dtype == pl.Struct:
-            frame = frame.unnest(field.name)
-        elif column.has_nulls():
+            results = list(pool.map(parsed, fields))
+    frame = pl.DataFrame([cells[LINE], *results])
+    for field, result in zip(fields, results, strict=True):
+        if result.dtype == pl.Struct:
+            frame = frame.drop(field.name).with_columns(result.struct.unnest())
+        elif result.has_nulls():
             frame = _account_for(source, frame, field, cells[field.key])
     return frame
 

@@ -91,7 +91,7 @@ def _by_turn(source: Source, frames: Iterable[pl.DataFrame]) -> Iterator[pl.Data
                     source.note(
                         f"No column names the GPU; the times show {gpus} in turn. --gpus overrides that."
                     )
-                hosts[host] = rounds.Rounds(rows, gpus)
+                hosts[host] = rounds.Rounds(rows, gpus, is_inferred=not source.options.gpus)
             yield hosts[host].assign(rows)
     yield from (turns.assign(None) for turns in hosts.values())
 

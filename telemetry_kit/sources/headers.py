@@ -103,7 +103,7 @@ def candidates(head: Sequence[str], columns: str | None) -> Iterator[Header]:
 def separator_of(line: str) -> str:
     # `sacct --delimiter` takes any string, which then stands between every two words.
     between = {gap.strip(" ") for gap in re.findall(r"[\W_]+", line.strip())}
-    if len(between) == 1 and (gap := between.pop()) and not set(gap) & set('"_.'):
+    if len(between) == 1 and (gap := str(between.pop())) and not set(gap) & set('"_.'):
         return gap
     return max(SEPARATORS, key=line.count)
 

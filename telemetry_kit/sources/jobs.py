@@ -8,7 +8,7 @@ import polars as pl
 from telemetry_kit import schema
 from telemetry_kit.sources import hosts, slurm
 from telemetry_kit.sources.base import Batch
-from telemetry_kit.sources.fields import MAX_FACILITY_W, MAX_NODE_W, REAL_TIMES
+from telemetry_kit.sources.fields import MAX_FACILITY_W, MAX_NODE_W, REAL_TIMES, column
 from telemetry_kit.sources.source import Source, flag
 from telemetry_kit.sources.times import TIME, Clock
 
@@ -59,8 +59,7 @@ class Records:
     def _finish(self, frame: pl.DataFrame) -> pl.DataFrame:
         has_start = "started_at" in frame
         frame = frame.with_columns(
-            (pl.col(name) if name in frame else pl.lit(None)).cast(dtype).alias(name)
-            for name, dtype in _WORKING_COLUMNS.items()
+            column(frame, name).cast(dtype) for name, dtype in _WORKING_COLUMNS.items()
         )
         times = pl.col("submitted_at", "started_at", "ended_at")
         is_real = times.is_between(*REAL_TIMES)

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from telemetry_kit.errors import TkError
-from telemetry_kit.sources import slurm, tables
+from telemetry_kit.sources import gpu_table, nvidia_smi, slurm, tables
 from telemetry_kit.sources.base import Batch
 from telemetry_kit.sources.fields import Field, Need, mark_of, parse, present, screen
 from telemetry_kit.sources.headers import Header
 from telemetry_kit.sources.hosts import host_list
 from telemetry_kit.sources.jobs import Records
-from telemetry_kit.sources.nvidia_smi import read_log
 from telemetry_kit.sources.source import Source
 from telemetry_kit.sources.times import Clock
 from telemetry_kit.sources.values import Number, identifier, label, text
@@ -104,7 +103,7 @@ def _gpu_series(source: Source, header: Header) -> Iterator[Batch]:
         "MIT's GPU files count seconds of New York wall time, and are read so; --kind nvidia-smi reads UTC."
     )
     clock = Clock(source, "America/New_York", local_epochs=True)
-    return read_log(source, header, clock, constants=named.groupdict() if named else None)
+    return gpu_table.read(source, header, clock, nvidia_smi.COLUMNS, **(named.groupdict() if named else {}))
 
 
 def _cpu_series(source: Source, header: Header) -> Iterator[Batch]:

@@ -3,30 +3,31 @@
 import re
 from collections.abc import Iterator
 
+from telemetry_kit.sources import gpu_table
 from telemetry_kit.sources.base import Batch
+from telemetry_kit.sources.gpu_table import Column
 from telemetry_kit.sources.headers import MAX_TITLE_LINES, SPACES, Header
-from telemetry_kit.sources.nvidia_smi import read_log
 from telemetry_kit.sources.source import Source
 from telemetry_kit.sources.times import Clock
 
 _COLUMNS = {
-    "sampled_at": ("", "time"),
-    "gpu": ("", "gpu"),
-    "power_w": ("W", "pwr"),
-    "temp_c": ("C", "gtemp temp"),
-    "mem_temp_c": ("C", "mtemp"),
-    "util_pct": ("%", "sm"),
-    "mem_util_pct": ("%", "mem"),
-    "sm_clock_mhz": ("MHz", "pclk"),
-    "mem_clock_mhz": ("MHz", "mclk"),
-    "mem_used_mib": ("MiB", "fb"),
+    "sampled_at": Column("time"),
+    "gpu": Column("gpu"),
+    "power_w": Column("pwr", "W"),
+    "temp_c": Column("gtemp temp", "C"),
+    "mem_temp_c": Column("mtemp", "C"),
+    "util_pct": Column("sm", "%"),
+    "mem_util_pct": Column("mem", "%"),
+    "sm_clock_mhz": Column("pclk", "MHz"),
+    "mem_clock_mhz": Column("mclk", "MHz"),
+    "mem_used_mib": Column("fb", "MiB"),
     # --gpm-metrics
-    "gr_engine_active_pct": ("%", "gract"),
-    "sm_active_pct": ("%", "smutil"),
-    "sm_occupancy_pct": ("%", "smocc"),
-    "tensor_active_pct": ("%", "mmaact"),
-    "dram_active_pct": ("%", "dram"),
-    **{f"fp{bits}_active_pct": ("%", f"fp{bits}") for bits in (64, 32, 16)},
+    "gr_engine_active_pct": Column("gract", "%"),
+    "sm_active_pct": Column("smutil", "%"),
+    "sm_occupancy_pct": Column("smocc", "%"),
+    "tensor_active_pct": Column("mmaact", "%"),
+    "dram_active_pct": Column("dram", "%"),
+    **{f"fp{bits}_active_pct": Column(f"fp{bits}", "%") for bits in (64, 32, 16)},
 }
 
 
@@ -39,7 +40,7 @@ def recognise(source: Source) -> Iterator[Batch] | None:
                 re.findall(r"[^\s,#]+", line), separator, number, source.head_lines, has_comments=True
             )
             header = found if _is_dmon(found) else None
-    return None if header is None else read_log(source, header, Clock(source), _COLUMNS)
+    return None if header is None else gpu_table.read(source, header, Clock(source), _COLUMNS)
 
 
 def _is_dmon(header: Header) -> bool:

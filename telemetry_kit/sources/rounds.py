@@ -12,10 +12,12 @@ import polars as pl
 
 from telemetry_kit.errors import TkError
 from telemetry_kit.sources.source import flag
+from telemetry_kit.sources.text import LINE
 
 MAX_GPUS = 32
 SAMPLE_ROWS = 2000
 _QUERY_MS, _SLOW_QUERY_MS = 50, 500  # between two GPUs of a round, usually and without persistence mode
+_SETTLED_ROUNDS = 50
 _MAX_WAITING_ROWS = 50_000
 _ASK = "the GPUs seem to take turns, but no column names them; give their number with --gpus"
 
@@ -65,7 +67,8 @@ def _take_turns(frame: pl.DataFrame, gaps: list[int]) -> bool:
 class Rounds:
     """Adds `gpu` to the frames of one host's log. Rows after the last anchor wait for the next frame."""
 
-    def __init__(self, first: pl.DataFrame, gpus: int) -> None:
+    def __init__(self, first: pl.DataFrame, gpus: int, *, is_inferred: bool) -> None:
+        self._is_inferred = is_inferred
         self._gpus, gaps = gpus, _gaps_ms(first)
         self._pause_ms = None
         if 1 < gpus <= len(gaps):
@@ -77,6 +80,8 @@ class Rounds:
         """The rows whose GPU is now settled. None stands for the end of the log."""
         frame = self._waiting if rows is None else pl.concat([self._waiting, rows], how="diagonal")
         bursts = self._bursts(frame)
+        if self._is_inferred:
+            self._check_length(frame, bursts)
         ready = frame.height
         if rows is not None:
             anchors = bursts.filter("is_anchor")["start"]
@@ -94,6 +99,17 @@ class Rounds:
         origins = bursts.select(origin.when(pl.col("len") % self._gpus == 0).then("start").repeat_by("len"))
         frame = frame.with_columns(gpu=(row - origins.to_series().explode().head(ready)) % self._gpus)
         return flag(frame, pl.col("gpu").is_null(), "its round lacks a row, so its GPU is not known")
+
+    def _check_length(self, frame: pl.DataFrame, bursts: pl.DataFrame) -> None:
+        """Refuse a log whose rounds settle on another length, as when a GPU drops out."""
+        alike = pl.len().over(pl.col("len").rle_id())
+        changed = bursts.filter(~pl.col("is_anchor"), alike >= _SETTLED_ROUNDS)
+        if changed.height:
+            start, gpus = changed.select("start", "len").row(0)
+            raise TkError(
+                f"rounds of {self._gpus} GPUs become rounds of {gpus} at line {frame[LINE][start]}; "
+                "split the file there, or give --gpus if the number stayed the same"
+            )
 
     def _bursts(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The runs of rows between pauses: where each starts, its length, and whether it is an anchor."""

@@ -9,7 +9,7 @@ import polars as pl
 from telemetry_kit.errors import TkError
 from telemetry_kit.sources import slurm, tables
 from telemetry_kit.sources.base import Batch
-from telemetry_kit.sources.fields import Field, Need, mark_of, parse, present
+from telemetry_kit.sources.fields import Field, Need, column, mark_of, parse, present
 from telemetry_kit.sources.headers import MAX_TITLE_LINES, SPACES, Header, column_names, key_of
 from telemetry_kit.sources.hosts import host_list
 from telemetry_kit.sources.jobs import Records
@@ -123,7 +123,7 @@ def _aligned(source: Source) -> tuple[Header, list[tuple[int, int]]] | None:
     header = Header(column_names(source.options.columns or ""), SPACES, 0, source.head_lines)
     if not _is_sacct(header.keys) or len(set(map(len, lines))) != 1 or not lines[0].endswith(" "):
         return None
-    inked = "".join(" " if set(column) == {" "} else "x" for column in zip(*lines, strict=True))
+    inked = "".join(" " if set(chars) == {" "} else "x" for chars in zip(*lines, strict=True))
     runs = [run.span() for run in re.finditer("x+", inked)]
     if len(runs) != len(header.names):
         return None
@@ -181,18 +181,14 @@ def read_cells(
             yield records.steps(steps)
 
 
-def _column(frame: pl.DataFrame, name: str, dtype: type[pl.DataType] = pl.Float64) -> pl.Expr:
-    return pl.col(name) if name in frame else pl.lit(None, dtype)
-
-
 def _merged(frame: pl.DataFrame) -> pl.DataFrame:
     """Fill each figure from the other columns that can give it."""
 
     def first(*names: str) -> pl.Expr:
-        return pl.coalesce(_column(frame, name) for name in names)
+        return pl.coalesce(column(frame, name) for name in names)
 
     cpus, nodes = first("cpus", "tres_cpus"), first("nodes", "tres_nodes")
-    per = _column(frame, "req_mem_per", pl.String)
+    per = column(frame, "req_mem_per", pl.String)
     requested = first("req_mem") * pl.when(per == "c").then(cpus).when(per == "n").then(nodes).otherwise(1)
     return frame.with_columns(
         cpus=cpus,
@@ -207,7 +203,7 @@ def _merged(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _identified(frame: pl.DataFrame) -> pl.DataFrame:
     """Add `job_id`, `job_id_raw`, `step_id` and `is_step`."""
-    printed, raw, name = (_column(frame, key, pl.String) for key in ("id", "raw_id", "name"))
+    printed, raw, name = (column(frame, key, pl.String) for key in ("id", "raw_id", "name"))
     # Where the printed id has lost digits, the raw one may not have.
     whole = pl.when(printed.str.ends_with("+") & ~printed.str.contains(".", literal=True)).then(raw)
     frame = frame.with_columns(id=pl.coalesce(whole, printed, raw), raw_id=raw)

@@ -12,27 +12,29 @@ from telemetry_kit.sources.headers import Header
 
 MAX_SURPLUS_CELLS = 1000
 
-_FREE_TEXT = "jobname comment admincomment systemcomment constraints extra submitline container"
-_PATHS = "workdir stdin stdout stderr"
+_FREE_TEXT = "jobname comment admincomment systemcomment constraints extra submitline stdin stdout stderr"
 _FORMS = {
     rf"{slurm.JOB_ID}(?:\.[\w+]+)?": "jobid jobidraw",
     r"\d[\d/:.T +-]{7,}|Unknown|None": "submit eligible start end",
     r"[\d:.-]+|[A-Za-z_]+|": "timelimit timelimitraw",
-    r"[\d:.-]*|INVALID": "elapsed cputime totalcpu usercpu systemcpu avecpu mincpu suspended reserved planned",
+    r"[\d:.-]*|INVALID": "elapsed cputime totalcpu usercpu systemcpu avecpu mincpu "
+    "suspended reserved planned",
     r"\d+:\d+|": "exitcode derivedexitcode",
     r"\d*": "elapsedraw cputimeraw consumedenergyraw uid gid priority associd dbindex qosraw resvcpuraw",
-    r"[\d.]*[KMGTP]?[cn?]?": "alloccpus ncpus reqcpus nnodes allocnodes reqnodes ntasks consumedenergy reqmem "
-    "maxrss averss maxvmsize avevmsize maxdiskread maxdiskwrite avediskread avediskwrite maxpages avepages",
+    r"[\d.]*[KMGTP]?[cn?]?": "alloccpus ncpus reqcpus nnodes allocnodes reqnodes ntasks consumedenergy "
+    "reqmem maxrss averss maxvmsize avevmsize maxdiskread maxdiskwrite avediskread avediskwrite",
     r"[A-Z_]+(?: by \d+)?": "state",
     r"(?:[\w/:.-]+=[^,\s]*,?)*": "alloctres reqtres tresusageintot tresusageinmax tresusageinave",
     r"[\w\[\],.-]*|None assigned": "nodelist",
     r"[\w.,@$-]*": "user group account partition qos cluster",
     r".*": "allocgres reqgres reason reservation wckey flags layout reqcpufreq avecpufreq",
-    r"(?s).*": _FREE_TEXT + " " + _PATHS.removeprefix("workdir "),
+    r"(?s).*": _FREE_TEXT,
     r"(?s)/.*|": "workdir",
 }
 _FORM_OF = {key: re.compile(form) for form, keys in _FORMS.items() for key in keys.split()}
-_FREE = {*_FREE_TEXT.split(), *_PATHS.split()}
+_FREE = {*_FREE_TEXT.split(), "workdir"}
+# With --delimiter=, host lists and lists of TRES hold the separator too. "billing" starts a new list.
+_LIST = re.compile(r"\[[\d,%-]+\]|=[^,]*(?:,(?!billing=)[\w/:.-]+=[^,]*)+")
 _ANY_LINE = re.compile(".*")
 
 KNOWN_KEYS = frozenset(_FORM_OF)
@@ -50,7 +52,7 @@ class Repair:
         ]
 
     def __call__(self, record: str) -> list[str] | bool | str:
-        cells, width = record.split(self._separator), len(self._keys)
+        cells, width = self._split(record), len(self._keys)
         misfit = f"expected {width} cells, found {len(cells)}"
         if len(cells) > width + MAX_SURPLUS_CELLS:
             return misfit
@@ -77,3 +79,9 @@ class Repair:
         if any(len(starts[column]) + len(starts[column + 1]) > 2 for column in self._wanted):
             return "free text holds the separator, and it is not clear in which column"
         return [self._separator.join(cells[min(starts[c]) : min(starts[c + 1])]) for c in range(width)]
+
+    def _split(self, record: str) -> list[str]:
+        if self._separator != ",":
+            return record.split(self._separator)
+        guarded = _LIST.sub(lambda found: found[0].replace(",", "\0"), record)
+        return [cell.replace("\0", ",") for cell in guarded.split(",")]

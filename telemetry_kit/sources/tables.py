@@ -138,12 +138,14 @@ def _records(numbers: list[int], texts: list[str], mend: Mender) -> Iterator[tup
 
 def _mend(header: Header, text: str) -> list[str] | bool | str:
     width = len(header.names)
+    if "\n" in text and '"' not in text[text.rfind("\n") :]:  # the quoted cell is still open
+        return True
     opened = rf'(?:^|{re.escape(header.separator)}) *"(?:[^"]|"")*\Z'
     if header.quoted and text.count('"') % 2 and re.search(opened, text):
         return True
     cells = split(text, header.separator, quoted=header.quoted)
-    named = max(position for position, name in enumerate(header.names) if name.strip()) + 1
-    if len(cells) >= named and not "".join(cells[width:]).strip():
+    least = width - 1 if header.line and not header.names[-1].strip() else width  # a separator at the end
+    if len(cells) >= least and not "".join(cells[width:]).strip():
         return (cells + [""] * width)[:width]
     if [key_of(cell) for cell in cells[:width]] == header.keys:  # a header that is wider than its rows
         return list(header.names)
@@ -160,7 +162,7 @@ def _without_headers(cells: pl.DataFrame, header: Header, block: Block) -> pl.Da
         block.lines.join(cells.filter(suspect), on=LINE, how="semi").select(LINE, "text").rows()
     ):
         keys = replace(header, names=split(text, header.separator)).keys
-        if keys[: len(header.keys)] == header.keys:
+        if keys[: len(header.keys)] == header.keys or text in header.head[: header.line]:
             repeats.append(line)
         elif not re.search(r"\d", text):
             raise TkError(f"the columns change at line {line}; split the file there")
@@ -175,7 +177,7 @@ def _is_cut(header: Header, cell: str) -> bool:
 
     column = header.sample(header.keys[-1])[:-1]
     earlier = [shape(text) for text in column if text[:1].isdigit()]
-    usual = os.path.commonprefix(earlier)
+    usual = os.path.commonprefix(earlier)  # noqa: RUF071 (these are not paths)
     if len(earlier) < 2 or usual == "0" or (not cell.strip() and "" in column):
         return False
     return shape(cell) not in earlier and usual.startswith(shape(cell))

@@ -20,18 +20,29 @@ MISSING = (
     r"not supported|err!|\[[a-z/ ]+\]|(?:214748363\d|1407374883553\d\d|922337203685477\d{4})[.\d W]*)\s*$"
 )
 
+_PREFIXES = {"": 1, "M": 1e6, "k": 1e3, "m": 1e-3}  # where case is lost, the last wins
 # unit: (what it measures, its size)
-UNITS = {
-    **{f"{prefix}W": ("power", size) for prefix, size in (("", 1), ("m", 1e-3), ("k", 1e3), ("M", 1e6))},
-    **{f"{prefix}J": ("energy", size) for prefix, size in (("", 1), ("m", 1e-3), ("k", 1e3), ("M", 1e6))},
-    **{"Wh": ("energy", 3600), "kWh": ("energy", 3.6e6), "KWh": ("energy", 3.6e6)},
+UNITS: dict[str, tuple[str, float]] = {
+    **{f"{prefix}W": ("power", size) for prefix, size in _PREFIXES.items()},
+    **{f"{prefix}J": ("energy", size) for prefix, size in _PREFIXES.items()},
+    **{f"{prefix}Wh": ("energy", size * 3600) for prefix, size in _PREFIXES.items()},
     **{f"{prefix}Hz": ("clock", 1000**power) for power, prefix in enumerate("kMG", 1)},
     **{f"{prefix}iB": ("memory", 1024**power) for power, prefix in enumerate("KMGT", 1)},
-    **{"%": ("share", 1), "C": ("temperature", 1), "°C": ("temperature", 1), "s": ("time", 1)},
+    **dict.fromkeys(("watts", "Watts"), ("power", 1)),
+    **dict.fromkeys(("%", "pct", "percent"), ("share", 1)),
+    **dict.fromkeys(("C", "°C"), ("temperature", 1)),
+    "MB": ("memory", 1024**2),  # as GPU tools use it
+    "s": ("time", 1),
 }
 
 # What DCGM writes for a blank, and the three codes after each (dcgm_structs.h)
 _DCGM_BLANKS = [float(base + code) for base in (2**31 - 16, 2**47, 2**63 - 16) for code in range(4)]
+
+
+def units_like(unit: str) -> dict[str, float]:
+    """The units of the same quantity, each with its size in `unit`."""
+    quantity, own = UNITS.get(unit, ("", 1))
+    return {other: size / own for other, (kind, size) in UNITS.items() if kind == quantity}
 
 
 def by_distinct(cells: pl.Series, parse: Parser) -> pl.Series:
@@ -118,7 +129,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     joined = "\n".join(cells)
     grouped = r"\d+(?:{g}\d{{3}})+{m}\d+|\d+(?:{g}\d{{3}}){{2}}"
     plain = r"\d+{m}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}){m}\d+"
-    for form, (mark, group) in product((grouped, plain), (".,", ",.")):
+    for form, (mark, group) in product((grouped, plain), ((".", ","), (",", "."))):
         number = form.format(m=re.escape(mark), g=re.escape(group))
         if re.search(rf"(?m)^ *-?(?:{number})(?: ?[a-zA-Z%]+)? *$", joined):
             return mark
@@ -141,7 +152,7 @@ class Number:
             values = by_distinct(cells, self._any_spelling)
         else:
             values = completed(self._usual_spelling(cells), cells, self._any_spelling)
-        if not abs(values.sum()) < _DCGM_BLANKS[0]:  # also true where one is NaN
+        if not abs(float(values.sum())) < _DCGM_BLANKS[0]:  # also true where one is NaN
             values = values.set(~values.is_finite() | values.is_in(_DCGM_BLANKS), None)
         if self.scale < 1:
             return values / (1 / self.scale)  # exact where multiplying by 0.001 is not
@@ -159,12 +170,9 @@ class Number:
         return (cells if bare is CELL else evaluate(cells, bare)).cast(pl.Float64, strict=False)
 
     def _any_spelling(self, cells: pl.Series) -> pl.Series:
-        sizes = {"": 1.0}
+        sizes = {"": 1.0} | units_like(self.unit)
         if self.base:
             sizes |= {suffix: float(self.base**power) for power, suffix in enumerate("KMGTP", 1)}
-        if self.unit in UNITS:
-            quantity, own = UNITS[self.unit]
-            sizes |= {unit: size / own for unit, (kind, size) in UNITS.items() if kind == quantity}
         cleaned = text(cells).str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
         digits = cleaned.str.strip_chars_end(f" {''.join(sizes)}")
         size = cleaned.str.strip_prefix(digits).str.strip_chars().replace_strict(sizes, default=None)

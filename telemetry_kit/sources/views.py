@@ -18,7 +18,9 @@ from telemetry_kit.sources.fields import (
     NODE_POWERS,
     Field,
     Need,
+    column,
     mark_of,
+    number_in,
     parse,
     present,
     screen,
@@ -27,8 +29,8 @@ from telemetry_kit.sources.headers import Header, key_of
 from telemetry_kit.sources.jobs import Records
 from telemetry_kit.sources.source import Source, flag
 from telemetry_kit.sources.text import LINE
-from telemetry_kit.sources.times import Clock
-from telemetry_kit.sources.values import Number, Parser
+from telemetry_kit.sources.times import TIME, Clock
+from telemetry_kit.sources.values import Parser
 
 _PARQUET_CELLS = 4 << 20
 _INTERNAL = {"ingest_id", "job_key", "raw_key", "row_key", "origin", "node_names"}
@@ -75,8 +77,12 @@ _DEFAULTS: dict[str, dict[str, str | int]] = {
     "task_samples": {"step_id": "batch", "task": 0},
     "facility_samples": {"meter": "facility"},
 }
-_READABLE = {"power_w", "energy_j", "energy_counter_j", "duration_s", "carbon_g_per_kwh", "price_per_kwh"}
-_UNITS = {"w": "W", "j": "J", "pct": "%", "mhz": "MHz", "mib": "MiB", "c": "C", "s": "s"}
+_NEEDS = {
+    **dict.fromkeys(("job_id", "started_at", "ended_at", "sampled_at", "duration_s"), Need.READABLE),
+    **dict.fromkeys(("power_w", "energy_j", "energy_counter_j"), Need.READABLE),
+    **dict.fromkeys(("carbon_g_per_kwh", "price_per_kwh"), Need.READABLE),
+    "consumed_energy_j": Need.REPORTED,
+}
 
 
 def _columns(view: View) -> list[tuple[str, str]]:
@@ -133,36 +139,35 @@ def _parquet_cells(source: Source, header: Header, wanted: set[str]) -> Iterator
 
 
 def _fields(source: Source, header: Header, view: View, clock: Clock) -> list[Field]:
-    kinds = {"node": schema.TEXT} | {
-        name: kind for name, (kind, _) in schema.FACTS[view.table].columns.items()
-    }
+    kinds = {name: kind for name, (kind, _) in schema.FACTS[view.table].columns.items()}
     given = {"node": source.options.node, "job_id": source.options.job}
     required = [name for name in view.required.split() if not given.get(name)]
-    mark, fields = mark_of(header), []
-    for name, key in _columns(view):
-        kind, need = kinds[name], Need.OPTIONAL
-        if name in required:
-            need = Need.REQUIRED
-        elif name == "consumed_energy_j":
-            need = Need.REPORTED
-        elif name in _READABLE or name == "job_id" or kind == schema.TIME:
-            need = Need.READABLE
-        parsers: dict[str, Parser] = {
-            schema.TEXT: values.identifier if "_id" in name else values.text,
-            schema.TIME: clock,
-            schema.FLAG: values.truth,
-            **dict.fromkeys(
-                (schema.REAL, schema.INT, schema.LONG), Number(mark, _UNITS.get(name.split("_")[-1], ""))
-            ),
-            "state": slurm.state,
-            "node_list": hosts.host_list,
-        }
-        if name == "nodes" and "node_list" in kinds:
-            parsers[name] = _count_or_list
-        fields.append(Field(name, key, parsers.get(name) or parsers.get(kind) or _nested(TYPES[kind]), need))
-    fields = present(fields, header.keys)
-    for name in set(required).difference(field.name for field in fields):
-        raise TkError(f"it has no {name} column; add one, or give --{name.removesuffix('_id')}")
+    by_name: dict[str, Parser] = {"state": slurm.state, "node_list": hosts.host_list, "node": values.text}
+    by_name |= dict.fromkeys(("job_id", "job_id_raw", "step_id"), values.identifier)
+    if "node_list" in kinds:
+        by_name["nodes"] = _count_or_list
+    by_kind: dict[str, Parser] = {schema.TEXT: values.text, schema.TIME: clock, schema.FLAG: values.truth}
+    mark = mark_of(header)
+
+    def field(name: str, key: str) -> Field:
+        need = Need.REQUIRED if name in required else _NEEDS.get(name, Need.OPTIONAL)
+        if parser := by_name.get(name) or by_kind.get(kinds[name]):
+            return Field(name, key, parser, need)
+        dtype = TYPES[kinds[name]]
+        return Field(
+            name, key, _nested(dtype) if dtype.is_nested() else number_in(name, mark, header.unit(key)), need
+        )
+
+    fields = present((field(name, key) for name, key in _columns(view) if header.has(key)), header.keys)
+    if lacking := sorted(set(required).difference(field.name for field in fields)):
+        raise TkError(f"it has no {lacking[0]} column; add one, or give --{lacking[0].removesuffix('_id')}")
+    used = {"runid", *(field.key for field in fields)}
+    if unused := [
+        name.strip()
+        for name, key in zip(header.names, header.keys, strict=True)
+        if key not in used and name.strip()
+    ]:
+        source.note(f"These columns are not stored with {view.table}: {', '.join(unused[:10])}.")
     return fields
 
 
@@ -197,9 +202,8 @@ def _read(source: Source, view: View, clock: Clock, frames: Iterable[pl.DataFram
             yield records.jobs(_grouped(pl.concat(rows)))
     elif table in ("job_records", "step_records"):
         for frame in frames:
-            frame = frame.with_columns(
-                node_list=pl.coalesce(pl.col("^(node_list|nodes_listed)$"), pl.lit(None, pl.String))
-            )
+            listed = (column(frame, name, pl.String) for name in ("node_list", "nodes_listed"))
+            frame = frame.with_columns(node_list=pl.coalesce(listed))
             yield records.jobs(frame) if table == "job_records" else records.steps(frame)
     else:
         for frame in frames:
@@ -209,7 +213,8 @@ def _read(source: Source, view: View, clock: Clock, frames: Iterable[pl.DataFram
 def _series(source: Source, table: str, clock: Clock, frame: pl.DataFrame) -> pl.DataFrame:
     defaults = _DEFAULTS.get(table, {})
     frame = frame.with_columns(
-        pl.coalesce(pl.col(f"^{n}$"), pl.lit(value)).alias(n) for n, value in defaults.items()
+        pl.col(name).fill_null(value) if name in frame else pl.lit(value).alias(name)
+        for name, value in defaults.items()
     )
     if "sampled_at" in frame:
         frame = clock.in_order(frame, "sampled_at", schema.FACTS[table].order[:-1])
@@ -227,21 +232,14 @@ def _series(source: Source, table: str, clock: Clock, frame: pl.DataFrame) -> pl
 
 
 def _applications(frame: pl.DataFrame) -> pl.DataFrame:
-    def given(name: str) -> pl.Expr:
-        return (
-            pl.col(name)
-            if name in frame
-            else pl.lit(None, TYPES[schema.FACTS["app_signatures"].columns[name][0]])
-        )
-
-    span_s = (given("ended_at") - given("started_at")).dt.total_milliseconds() / 1000
-    duration = pl.coalesce(given("duration_s"), span_s)
-    power = pl.coalesce(given("power_w"), given("energy_j") / duration)
-    energy = pl.coalesce(given("energy_j"), power * duration)
-    most_w = MAX_NODE_W * given("nodes").fill_null(1)
+    span = column(frame, "ended_at", TIME) - column(frame, "started_at", TIME)
+    duration = column(frame, "duration_s").fill_null(span.dt.total_milliseconds() / 1000)
+    power = column(frame, "power_w").fill_null(column(frame, "energy_j") / duration)
+    energy = column(frame, "energy_j").fill_null(power * duration)
+    most_w = MAX_NODE_W * column(frame, "nodes").fill_null(1)
     possible = (duration >= 0) & power.is_between(0, most_w) & energy.is_between(0, most_w * duration)
     frame = flag(frame, ~possible.fill_null(False), "its power or run time is missing or impossible")
-    has_counters = pl.coalesce(given("has_counters"), given("cpi") > 0, False)
+    has_counters = pl.coalesce(column(frame, "has_counters", pl.Boolean), column(frame, "cpi") > 0, False)
     return screen(frame, {}).with_columns(
         duration_s=duration, power_w=power, energy_j=energy, has_counters=has_counters
     )
@@ -268,7 +266,7 @@ def _intervals(source: Source, clock: Clock, frame: pl.DataFrame) -> pl.DataFram
         frame = frame.with_columns(
             ended_at=pl.when(end <= start).then(clock.later(frame["ended_at"])).otherwise(end)
         )
-    frame = frame.with_columns(ended_at=pl.coalesce(pl.col("^ended_at$"), usual_end))
+    frame = frame.with_columns(ended_at=column(frame, "ended_at", TIME).fill_null(usual_end))
     if "carbon_g_per_kwh" in frame:
         frame = flag(
             frame, ~pl.col("carbon_g_per_kwh").is_between(0, 5000), "the carbon intensity is impossible"

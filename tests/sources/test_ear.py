@@ -108,6 +108,18 @@ def test_coefficients_add_nothing(read, data, suffix):
     assert (got.tables, "coefficients" in got.notes) == ({}, True)
 
 
+def test_aggregated_table_of_version_5(read):
+    apps = read(
+        "JOB-STEP-AID;USER;APPLICATION;POLICY;NODES;AVG/DEF/IMC(GHz);TIME(s);POWER(W);GBS;CPI;ENERGY(J)\n"
+        "7-sb-0;ann;solver;NP;2;2.5/3.00/---;100;400;---;---;80000\n"
+        "7-2-5;ann;solver;MO;2;2.5/3.00/2.25;50;410;100;1.04;41000\n"
+    ).app_signatures
+    assert apps.select("step_id", "app_id", "power_w", "mem_gb_per_s", "imc_freq_mhz", "policy").rows() == [
+        ("sb", 0, 800, None, None, None),
+        ("2", 5, 820, 200, 2250, "monitoring"),
+    ]
+
+
 def test_version_6_applications(read):
     job = {"JOBID": "900_1", "NODENAME": "n1", "NODEMGR_DC_NODE_POWER_W": 300, "NODEMGR_TIME_SEC": 100}
     signature = {"DC_NODE_POWER_W": 320, "TIME_SEC": 90, "CPI": 0.5, "GPU2_POWER_W": 60, "GPU2_sm_active": 7}

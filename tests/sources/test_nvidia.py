@@ -73,6 +73,12 @@ def test_a_lost_row_shifts_nothing(read, small_blocks, seed):
     assert len(got.rejected) <= 4 * (gpus - 1)
 
 
+def test_a_gpu_that_drops_out_is_noticed(read):
+    rows = rounds(4, 600) + rounds(3, 100, datetime(2026, 4, 1, 0, 1))
+    with pytest.raises(TkError, match="rounds of 4 GPUs become rounds of 3 at line 2402"):
+        read(HEADER + "".join(rows))
+
+
 def test_gpus_that_the_times_do_not_show(read):
     content = "power.draw [W]\tindex_less\n" + "300 W\t1\n70 W\t1\n" * 20
     with pytest.raises(TkError, match="--gpus"):

@@ -245,6 +245,17 @@ def test_any_delimiter(read, separator, trailing):
     assert read(content).job_records["name"].to_list() == ['"a', f"b{separator}c"]
 
 
+def test_commas_as_the_delimiter_and_in_lists(read):
+    jobs = read("JobID,NodeList,AllocTRES,State\n1,n[1,3],cpu=2,gres/gpu=4,FAILED\n").job_records
+    assert jobs.select("node_names", "gpus", "state").rows() == [(["n1", "n3"], 4, "FAILED")]
+
+
+def test_fixed_width_without_a_header(read, data):
+    path = data / "sacct/fixed-width-default.txt"
+    names, _, body = path.read_text().split("\n", 2)
+    assert read(body, columns=",".join(names.split())).facts() == read(path).facts()
+
+
 def test_an_ambiguous_record_is_reported(read):
     got = read("JobID|JobName|Comment|State\n1|a|b|c|FAILED\n2|a|b|FAILED\n")
     assert (got.job_records["job_id"].to_list(), got.rejects["text"].to_list()) == (["2"], ["1|a|b|c|FAILED"])

@@ -36,6 +36,7 @@ SAVED = {
     "empty rows": HEADER + "\n,,\n" + ROWS + ",,\n  \n",
     "repeated header": HEADER + ROWS.replace("5\n", "5\n\ufeff" + HEADER),
     "empty last column": CLEAN.replace("\n", ",\n"),
+    "kilowatts": CLEAN.replace("_w", "_w [kW]").replace("1234.5", "1.2345").replace("300.25", "0.30025"),
     "units": HEADER + ROWS.replace("5\n", "5 W\n"),
 }
 
@@ -73,7 +74,7 @@ def test_same_result_as_a_clean_file(read, form):
             "2026-04-13T08:35:00-05:30",
             "2026-04-13 14:05:00 UTC",
         ),
-        *("1776089100", "1776089100000", "1776089100000000", "1.7760891E+09"),
+        *("1776089100", "1776089100000", "1776089100000000", "1.7760891E+09", "46125.67013888889"),
     ],
 )
 def test_spellings_of_a_time(read, spelling):
