@@ -11,7 +11,7 @@ from telemetry_kit.sources.base import Batch, Options
 from telemetry_kit.sources.source import Source
 
 BATCH_ROWS = 900_000
-BATCH_BYTES = 64 << 20
+BATCH_BYTES = 48 << 20
 
 _SCALARS: dict[str, pl.DataType] = {
     schema.TEXT: pl.String(),

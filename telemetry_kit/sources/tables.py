@@ -47,11 +47,16 @@ def _regular(block: Block, header: Header, keys: list[str]) -> pl.DataFrame | No
     """The cells of a block whose lines all have the header's width, where that is cheap to prove."""
     if header.separator == SPACES or header.has_comments or (header.quoted and '"' in block.text):
         return None
-    if block.text.count(header.separator) != block.line_feeds * (len(header.names) - 1):
+    # No line is long, by the count of separators or by Polars, which checks if it reads every column.
+    width, is_whole = len(header.names), len(keys) == len(header.names) and block.text.endswith("\n")
+    if not is_whole and block.text.count(header.separator) != block.line_feeds * (width - 1):
         return None
-    cells = _split_all(block.data, header, keys)
+    try:
+        cells = _split_all(block.data, header, keys)
+    except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+        return None
     cells = cells.with_columns((pl.int_range(pl.len()) + block.first_line).alias(LINE))
-    # If no line is short, the count of separators shows that none is long.
+    # No line is short if each has a last cell. Where the count hides a long line, there is a short one.
     last = cells[header.keys[-1]]
     if last.has_nulls() or (last == " ").any():
         return cells if block.lines.select(_fits(header, quotes=False).all()).item() else None
@@ -106,9 +111,8 @@ def _split_all(data: bytes, header: Header, keys: list[str]) -> pl.DataFrame:
         schema=dict.fromkeys(header.keys, pl.String),
         separator=separator,
         quote_char='"' if header.quoted and b'"' in data else None,
-        truncate_ragged_lines=True,
+        truncate_ragged_lines=False,
         missing_columns="insert",
-        extra_columns="ignore",
         raise_if_empty=False,
     )
     return cells.select(keys).collect()

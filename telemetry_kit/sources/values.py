@@ -47,9 +47,9 @@ def units_like(unit: str) -> dict[str, float]:
 
 def by_distinct(cells: pl.Series, parse: Parser) -> pl.Series:
     """Parse each distinct cell once."""
-    distinct = cells.drop_nulls().unique()
-    positions = cells.cast(pl.Enum(distinct)).to_physical()
-    return parse(distinct).gather(positions)
+    categories = pl.Categories.random()  # its own, so that the codes count from 0 and are freed with it
+    coded = cells.cast(pl.Categorical(categories))
+    return parse(categories.to_series()).gather(coded.to_physical())
 
 
 def completed(values: pl.Series, cells: pl.Series, parse: Parser) -> pl.Series:
@@ -159,15 +159,14 @@ class Number:
         return values if self.scale == 1 else values * self.scale
 
     def _usual_spelling(self, cells: pl.Series) -> pl.Series:
-        bare, first = CELL, str(cells.first(ignore_nulls=True))
+        first = str(cells.first(ignore_nulls=True))
         if self.base and first.endswith("K"):
             thousands = pl.when(CELL.str.ends_with("K")).then(CELL.str.strip_suffix("K"))
             return evaluate(cells, thousands).cast(pl.Float64, strict=False) * self.base
-        if first.startswith(" "):
-            bare = bare.str.strip_prefix(" ")
-        if self.unit and first.endswith(self.unit):
-            bare = bare.str.strip_suffix(f" {self.unit}")
-        return (cells if bare is CELL else evaluate(cells, bare)).cast(pl.Float64, strict=False)
+        if " " not in first:
+            return cells.cast(pl.Float64, strict=False)
+        bare = CELL.str.strip_prefix(" ").str.strip_suffix(f" {self.unit}").cast(pl.Float64, strict=False)
+        return by_distinct(cells, lambda distinct: evaluate(distinct, bare))
 
     def _any_spelling(self, cells: pl.Series) -> pl.Series:
         sizes = {"": 1.0} | units_like(self.unit)
