@@ -96,6 +96,8 @@ def _records(month: Month, job: Job) -> Iterator[Record]:
         ("extern", "extern", whole, "COMPLETED", "0:0", 0.001, 256),
         ("0", app.name, launched, step_state, step_exit_code, cpu_s, rss_kib),
     ):
+        if job.ear and step != "0":
+            continue  # so that these jobs show the rows that EAR's own eacct does
         yield {
             **shared,
             **usage,

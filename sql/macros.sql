@@ -24,7 +24,6 @@ CREATE MACRO portion(amount, low, high, whole) AS
 
 -- The number that an id begins with: 900 for 900_1. Other ids get a number from their digest.
 CREATE MACRO job_key_of(id) AS coalesce(
-    try_cast(id AS BIGINT),
     try_cast(regexp_extract(id, '^\d{1,18}') AS BIGINT),
     -(md5_number_lower(id) >> 1)::BIGINT
 );

@@ -1,6 +1,9 @@
 from pathlib import Path
 
 import pytest
+from lab import Lab
+
+import telemetry_kit
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -11,3 +14,24 @@ def data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real files are not here: they belong in ../shared/data, beside the checkout")
     return SHARED_DATA
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_folders(tmp_path_factory):
+    """No test touches the user's own store, cache or history."""
+    with pytest.MonkeyPatch.context() as patch:
+        for kind in ("DATA", "CACHE", "STATE"):
+            patch.setenv(f"XDG_{kind}_HOME", str(tmp_path_factory.mktemp(kind.lower())))
+        for name in ("TK_STORE", "COLUMNS"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return telemetry_kit.open(sample=True)

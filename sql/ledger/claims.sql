@@ -62,7 +62,7 @@ allocated AS (
         if(origin = 'part', coalesce(last_ms, ran.to_ms), ran.to_ms) AS end_ms,
         node_count / width AS weight,
         origin = 'scheduler' AND is_counted AND ran.to_ms > ran.from_ms AS is_estimable,
-        coalesce(least(cpu_time_s / nullif(cpus * duration_s, 0), if(cpu_time_s > 0, 1, NULL)), 0) AS cpu_use
+        nullif(cpu_time_s, 0) / nullif(cpus * duration_s, 0) AS cpu_use
     FROM places JOIN ran USING (run_id) LEFT JOIN seen USING (run_id, node)
 )
 
@@ -84,7 +84,7 @@ SELECT
         * (
             coalesce(core_idle_w, $core_idle_w)
             + coalesce(core_peak_w - core_idle_w, $core_peak_w - $core_idle_w)
-            * if(cpu_use > 0, cpu_use, $usual_cpu_load)
+            * least(coalesce(cpu_use, $usual_cpu_load), 1)
         )
     END AS host_estimate_w,
     CASE WHEN is_estimable AND micro_gpus > 0 THEN coalesce(sizes.gpu_estimate_w, models.estimate_w) END AS gpu_estimate_w

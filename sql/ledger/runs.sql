@@ -40,7 +40,10 @@ SELECT
         coalesce(cluster, known_cluster) AS cluster
     ),
     concat_ws('/', coalesce(cluster, known_cluster), printed_id, if(printed_id IS NULL, job_id, NULL), row_key) AS job,
-    coalesce(epoch_ms(ended_at), epoch_ms(started_at) + (1000 * duration_s)::BIGINT, epoch_ms(started_at)) AS until_ms
+    -- A job that was cancelled while it waited has an end, but never ran.
+    CASE WHEN started_at IS NOT NULL
+        THEN coalesce(epoch_ms(ended_at), epoch_ms(started_at) + (1000 * coalesce(duration_s, 0))::BIGINT)
+    END AS until_ms
 FROM timed
 LEFT JOIN found USING (record_no);
 
@@ -107,7 +110,6 @@ spans AS (
         max(until_ms) FILTER (origin = 'scheduler' AND ended_at IS NOT NULL) AS finished_ms,
         max(until_ms) FILTER (origin = 'ear') AS ear_ms,
         max(until_ms) AS last_ms,
-        bool_or(origin = 'scheduler' AND progress(state, started_at, ended_at) = 1) AS was_running,
         max(rank) FILTER (origin = 'scheduler' AND started_at IS NOT NULL) IS NOT NULL AS is_scheduled
     FROM members
     GROUP BY job, run_no
@@ -117,10 +119,9 @@ merged AS (
     SELECT
         fields.* EXCLUDE (run_no) REPLACE (
             first_at AS started_at,
-            epoch_ms(if(is_scheduled, finished_ms, coalesce(ear_ms, last_ms))) AS ended_at,
+            epoch_ms(if(is_scheduled, finished_ms, coalesce(ear_ms, last_ms, epoch_ms(ended_at)))) AS ended_at,
             coalesce(finished_ms, if(is_scheduled, last_ms, coalesce(ear_ms, last_ms))) AS until_ms,
-            CASE WHEN is_cut OR origin = 'part' THEN coalesce((last_ms - epoch_ms(first_at)) / 1000, duration_s)
-                ELSE duration_s END AS duration_s,
+            if(is_cut, NULL, duration_s) AS duration_s,
             scheduled_nodes AS node_names
         ),
         seen_on
@@ -134,7 +135,10 @@ merged AS (
 
 laid_out AS (
     SELECT
-        *,
+        * REPLACE (
+            coalesce(if(origin = 'part', NULL, duration_s), (until_ms - epoch_ms(started_at)) / 1000, duration_s)
+                AS duration_s
+        ),
         list_sort(list_distinct(seen_on)) AS seen_nodes,
         -- A run without a start is laid out from 1960.
         coalesce(epoch_ms(started_at), -315619200000) AS from_ms

@@ -66,7 +66,7 @@ _UNITS = {
 }  # fmt: skip
 
 
-def _columns(store: Snapshot, view: str) -> Iterator[tuple[str, str, str | None, str]]:
+def _columns(store: Snapshot, view: str) -> Iterator[tuple[str, str, str, str]]:
     stored = FACTS.get({"job_steps": "step_records"}.get(view, view), DERIVED["runs"])
     known = {
         name: meaning
@@ -74,7 +74,7 @@ def _columns(store: Snapshot, view: str) -> Iterator[tuple[str, str, str | None,
         for name, (_, meaning) in columns.items()
     }
     for name, kind, *_ in store.run(f"DESCRIBE {view}").fetchall():
-        unit = next((unit for ending, unit in _UNITS.items() if name.endswith(ending)), None)
+        unit = next((unit for ending, unit in _UNITS.items() if name.endswith(ending)), "")
         yield name, re.sub(r"STRUCT\(.*\)", "STRUCT", kind), unit, known[name]
 
 

@@ -76,7 +76,7 @@ def events(store: Snapshot, selection: Selection) -> Answer:
         WHERE EXISTS (
             FROM picked WHERE events.job_id IN (picked.job_id, job_id_raw)
                 AND (steps IS NULL OR list_contains(steps, step_id)))
-        ORDER BY occurred_at DESC, ALL"""
+        ORDER BY occurred_at DESC, node, job_id, step_id, event_type"""
     )
     return Answer(store.db.table("job_events"), notes)
 

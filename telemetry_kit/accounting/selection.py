@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 
 from telemetry_kit.accounting.periods import window_ms
 from telemetry_kit.errors import TkError, UsageError
@@ -41,6 +42,8 @@ def pick(store: Snapshot, selection: Selection) -> tuple[Scope, list[str]]:
     """Makes the table `picked`. Returns the scope of those runs, and notes on the runs that it hides."""
     store.require_current()
     values = {field: value for field in _CONDITIONS if (value := getattr(selection, field)) is not None}
+    if selection.work_dir:
+        values["work_dir"] = str(Path(selection.work_dir).expanduser().absolute())
     conditions = [_CONDITIONS[field] for field in values]
     scope, notes = Scope(), []
     is_within = "true"

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 from duckdb import DuckDBPyRelation
 
 from telemetry_kit.errors import TkError, UsageError
@@ -17,13 +16,20 @@ from telemetry_kit.reports import export, table
 from telemetry_kit.store import Snapshot, catalog
 from telemetry_kit.store.location import locate, named_store
 
-StoreDir = Annotated[
-    Path | None, typer.Option("--store", metavar="DIR", help="The store. Default: $TK_STORE, or your data folder.")
-]
-UseSample = Annotated[bool, typer.Option("--sample", help="Use the synthetic sample.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-CsvFile = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Save as CSV; - prints it.")]
-ParquetFile = Annotated[Path | None, typer.Option("--parquet", metavar="FILE", help="Save as Parquet.")]
+PATH = click.Path(path_type=Path, allow_dash=True)
+
+store_option = click.option("--store", type=PATH, metavar="DIR", help="Default: $TK_STORE, or your data folder.")
+sample_option = click.option("--sample", is_flag=True, help="Use the synthetic sample.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+csv_option = click.option("--csv", type=PATH, metavar="FILE", help="Save as CSV; - prints it.")
+parquet_option = click.option("--parquet", type=PATH, metavar="FILE", help="Save as Parquet.")
+
+
+def query_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options of a command that answers with rows, but for --csv."""
+    for option in (sample_option, store_option, json_option, parquet_option):
+        command = option(command)
+    return command
 
 
 def _columns(stream_is_terminal: bool) -> int:
@@ -38,6 +44,11 @@ def tell(*notes: str) -> None:
         indent = " " * (len(note) - len(note.lstrip()) + 2)
         wrapped = textwrap.fill(note, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
         print(wrapped, file=sys.stderr)
+
+
+def read_text(path: Path) -> str:
+    with click.open_file(str(path), encoding="utf-8-sig", errors="replace") as stream:
+        return str(stream.read())
 
 
 def print_table(columns: Sequence[table.Column], keys: Sequence[table.Column] = ()) -> None:

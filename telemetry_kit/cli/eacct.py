@@ -1,51 +1,58 @@
 import re
-import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Option
+import click
+from click import option
 
 from telemetry_kit.accounting import jobs
 from telemetry_kit.accounting.factors import Factors
 from telemetry_kit.accounting.selection import Selection
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import AsJson, Output, ParquetFile, StoreDir, UseSample
+from telemetry_kit.cli.common import Output
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.reports import eacct as layout
 from telemetry_kit.reports import export, table
 
 DEFAULT_JOBS = 5
-Text = str | None
 
 
+@click.command()
+@click.argument("more_jobs", nargs=-1, metavar="[JOB]...")
+@option("-j", "--jobs", "job_ids", multiple=True, metavar="JOB[.STEP],...", help="These jobs.")
+@option("--jobs-file", type=common.PATH, metavar="FILE", help="The jobs listed in a file; - reads them.")
+@option("-u", "--user", metavar="NAME", help="This user's jobs.")
+@option("-a", "--app-id", "application", metavar="NAME", help="This application's jobs.")
+@option("-t", "--tag", metavar="TAG", help="Jobs with this energy tag.")
+@option("--name", metavar="PATTERN", help="Jobs whose name matches, as in 'train*'.")
+@option("--workdir", "work_dir", metavar="DIR", help="Jobs run in or below a folder.")
+@option("-s", "--start-time", "start", metavar="DATE", help="Jobs that started from then.")
+@option("-e", "--end-time", "end", metavar="DATE", help="Jobs that had ended by then.")
+@option("-n", "--limit", metavar="N|all", help="The latest N jobs (default 5); with -r or -x, N rows.")
+@option("-l", "--long-apps", "per_node", is_flag=True, help="A row for each node.")
+@option("-r", "--loops", is_flag=True, help="EAR's loops, or else 10 s slices of the power samples.")
+@option("-x", "--events", is_flag=True, help="The jobs' events.")
+@option("-m", "--no-mpi", "power_signature", is_flag=True, help="Power and time by EAR's daemon.")
+@option("-F", "--format", "letters", metavar="LETTERS", help="The columns, as in jxtpS.")
+@option("-c", "--csv", type=common.PATH, metavar="FILE", help="Save the measured rows in EAR's 6.x layout.")
+@common.query_options
 def eacct(
-    event_jobs: Annotated[Text, typer.Argument(metavar="[JOB]", help="The same as -j, as in: -x JOB.")] = None,
-    job: Annotated[list[str] | None, Option("--jobs", "-j", metavar="JOB[.STEP],...", help="These jobs.")] = None,
-    jobs_file: Annotated[Path | None, Option(metavar="FILE", help="The jobs listed in a file; - reads them.")] = None,
-    user: Annotated[Text, Option("--user", "-u", metavar="NAME", help="This user's jobs.")] = None,
-    application: Annotated[Text, Option("--app-id", "-a", metavar="NAME", help="This application's jobs.")] = None,
-    tag: Annotated[Text, Option("--tag", "-t", metavar="TAG", help="Jobs with this energy tag.")] = None,
-    name: Annotated[Text, Option(metavar="PATTERN", help="Jobs whose name matches, as in 'train*'.")] = None,
-    work_dir: Annotated[Text, Option("--workdir", metavar="DIR", help="Jobs run in or below a folder.")] = None,
-    start: Annotated[Text, Option("--start-time", "-s", metavar="DATE", help="Jobs that started from then.")] = None,
-    end: Annotated[Text, Option("--end-time", "-e", metavar="DATE", help="Jobs that had ended by then.")] = None,
-    limit: Annotated[
-        Text, Option("--limit", "-n", metavar="N|all", help="The latest N jobs (default 5); with -r or -x, N rows.")
-    ] = None,
-    per_node: Annotated[bool, Option("--long-apps", "-l", help="A row for each node.")] = False,
-    loops: Annotated[bool, Option("--loops", "-r", help="EAR's loops, or 10 s slices of power samples.")] = False,
-    events: Annotated[bool, Option("--events", "-x", help="The jobs' events.")] = False,
-    power_signature: Annotated[bool, Option("--no-mpi", "-m", help="Show EAR's daemon's power and time.")] = False,
-    letters: Annotated[Text, Option("--format", "-F", metavar="LETTERS", help="The columns, as in jxtpS.")] = None,
-    csv: Annotated[
-        Path | None, Option("--csv", "-c", metavar="FILE", help="Save measured rows in EAR's 6.x layout.")
-    ] = None,
-    parquet: ParquetFile = None,
-    as_json: AsJson = False,
-    store: StoreDir = None,
-    sample: UseSample = False,
+    more_jobs: tuple[str, ...],
+    job_ids: tuple[str, ...],
+    jobs_file: Path | None,
+    limit: str | None,
+    per_node: bool,
+    loops: bool,
+    events: bool,
+    power_signature: bool,
+    letters: str | None,
+    csv: Path | None,
+    parquet: Path | None,
+    as_json: bool,
+    store: Path | None,
+    sample: bool,
+    **filters: Any,
 ) -> None:
     """Show what jobs used. Step sb is the whole run.
 
@@ -55,15 +62,15 @@ def eacct(
         raise UsageError("give -r or -x, not both")
     layout.check_letters(letters or "")
     output = Output(as_json, export.STDOUT if csv == Path("no_file") else csv, parquet)
-    ids = re.findall(r"(?:\[[^\]]*\]|[^\s,])+", " ".join([*(job or []), event_jobs or "", _listed(jobs_file)]))
-    if not ids and (job or jobs_file):
+    listed = re.sub("#.*", "", common.read_text(jobs_file)) if jobs_file else ""
+    ids = re.findall(r"(?:\[[^\]]*\]|[^\s,])+", " ".join([*job_ids, *more_jobs, listed]))
+    if not ids and (job_ids or jobs_file):
         raise TkError("no job id is given")
     count, counts_rows = _count(limit), loops or events
     job_limit = None if counts_rows else count
     if not ids and limit is None:
         job_limit = DEFAULT_JOBS
-    folder = work_dir and str(Path(work_dir).expanduser().absolute())
-    selection = Selection(ids, user, application, tag, name, folder, start, end, job_limit)
+    selection = Selection(ids, limit=job_limit, **filters)
 
     with common.open_store(store, sample, output) as snapshot:
         if counts_rows:
@@ -97,12 +104,6 @@ def eacct(
         else:
             notes.append("These jobs have no loops and no power samples." if loops else "No jobs found.")
     common.tell(*notes)
-
-
-def _listed(path: Path | None) -> str:
-    if path is None:
-        return ""
-    return re.sub("#.*", "", sys.stdin.read() if path == Path("-") else path.read_text("utf-8-sig", "replace"))
 
 
 def _count(limit: str | None) -> int | None:

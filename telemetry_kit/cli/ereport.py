@@ -1,43 +1,49 @@
-from typing import Annotated
+from pathlib import Path
 
-from typer import Option
+import click
+from click import option
 
 from telemetry_kit.accounting import periods
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import AsJson, CsvFile, Output, ParquetFile, StoreDir, UseSample
+from telemetry_kit.cli.common import Output
 from telemetry_kit.errors import UsageError
 from telemetry_kit.reports import ereport as layout
 from telemetry_kit.reports import table
 
-Text = str | None
 _NAME = "NAME|all"
 
 
+@click.command()
+@option("-s", "--start-time", "start", metavar="DATE", help="From then. Default: all time.")
+@option("-e", "--end-time", "end", metavar="DATE", help="Up to then, exclusive.")
+@option("--by", metavar="KEY", help=f"A row for each {', '.join(periods.KEYS)}.")
+@option("-u", "--users", "user", metavar=_NAME, help="One user, or a row for each.")
+@option("-G", "--group", metavar=_NAME, help="The same for groups,")
+@option("-n", "--nodes", "node", metavar=_NAME, help="nodes,")
+@option("-t", "--etags", "tag", metavar=_NAME, help="energy tags,")
+@option("-i", "--islands", "island", metavar=_NAME, help="islands,")
+@option("-A", "--account", metavar=_NAME, help="accounts,")
+@option("--department", metavar=_NAME, help="departments,")
+@option("--partition", metavar=_NAME, help="and partitions.")
+@option("-d", "--expanded", is_flag=True, help="The same as --by hour.")
+@common.csv_option
+@common.query_options
 def ereport(
-    start: Annotated[Text, Option("--start-time", "-s", metavar="DATE", help="From then. Default: all time.")] = None,
-    end: Annotated[Text, Option("--end-time", "-e", metavar="DATE", help="Up to then, exclusive.")] = None,
-    by: Annotated[Text, Option(metavar="KEY", help=f"A row for each {', '.join(periods.KEYS)}.")] = None,
-    user: Annotated[Text, Option("--users", "-u", metavar=_NAME, help="One user, or a row for each.")] = None,
-    group: Annotated[Text, Option("--group", "-G", metavar=_NAME, help="The same for groups,")] = None,
-    node: Annotated[Text, Option("--nodes", "-n", metavar=_NAME, help="nodes,")] = None,
-    tag: Annotated[Text, Option("--etags", "-t", metavar=_NAME, help="energy tags,")] = None,
-    island: Annotated[Text, Option("--islands", "-i", metavar=_NAME, help="islands,")] = None,
-    account: Annotated[Text, Option("--account", "-A", metavar=_NAME, help="accounts,")] = None,
-    department: Annotated[Text, Option(metavar=_NAME, help="departments,")] = None,
-    partition: Annotated[Text, Option(metavar=_NAME, help="and partitions.")] = None,
-    expanded: Annotated[bool, Option("--expanded", "-d", help="The same as --by hour.")] = False,
-    as_json: AsJson = False,
-    csv: CsvFile = None,
-    parquet: ParquetFile = None,
-    store: StoreDir = None,
-    sample: UseSample = False,
+    start: str | None,
+    end: str | None,
+    by: str | None,
+    expanded: bool,
+    csv: Path | None,
+    parquet: Path | None,
+    as_json: bool,
+    store: Path | None,
+    sample: bool,
+    **given: str | None,
 ) -> None:
     """Report energy, carbon and cost over a period. Filters combine.
 
     Example: tk ereport -s 2026-04-01 -e 2026-05-01 -u all
     """
-    given = {"user": user, "group": group, "node": node, "tag": tag, "island": island}
-    given |= {"account": account, "department": department, "partition": partition}
     only = {key: name for key, name in given.items() if name is not None and name != "all"}
     keys = {key for key, name in given.items() if name == "all"}
     keys |= {periods.key_named(word) for word in (by, expanded and "hour") if word}

@@ -1,14 +1,16 @@
 import json
 from collections import Counter
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+import click
+from click import option
 
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import AsJson, StoreDir
 from telemetry_kit.errors import UsageError
 from telemetry_kit.ingest import slurm
+from telemetry_kit.sources import KINDS
 from telemetry_kit.store import Snapshot, catalog
 from telemetry_kit.store.location import locate
 
@@ -16,32 +18,41 @@ if TYPE_CHECKING:
     from telemetry_kit.ingest.pipeline import Summary
 
 LISTED_INPUTS = 20
-Text = str | None
 
 
+@click.command()
+@click.argument("paths", nargs=-1)
+@option("--kind", metavar="FORMAT", help=f"One of {', '.join(KINDS)}, if the content does not show it.")
+@option("--tz", metavar="ZONE", help="The zone of times that give none.")
+@option("--node", metavar="NAME", help="The node that a log is from.")
+@option("--job", metavar="ID", help="The job that held a log's GPUs.")
+@option("--cluster", metavar="NAME", help="The cluster that the data is from.")
+@option("--columns", metavar="A,B,...", help="The columns of a file without a header.")
+@option("--gpus", type=click.IntRange(1), metavar="N", help="How many GPUs a log without an index column has.")
+@option("--start", metavar="TIME", help="When a log without times began.")
+@option("--interval", "interval_s", type=click.FloatRange(0.001, 86_400), metavar="S", help="Such a log's step.")
+@option("--day-first/--month-first", default=None, help="How to read a date such as 03/04/2026.")
+@option("--sacct", is_flag=True, help="Run sacct, continuing where it last stopped.")
+@option("--since", metavar="DATE", help="With --sacct: start from then instead.")
+@option("--print-command", is_flag=True, help="Print that sacct command, and do nothing else.")
+@common.json_option
+@common.store_option
 def ingest(
-    paths: Annotated[list[str] | None, Argument(metavar="PATH...", help="Files, folders, patterns or -.")] = None,
-    kind: Annotated[Text, Option(metavar="FORMAT", help="The format, if its content does not show it.")] = None,
-    tz: Annotated[Text, Option(metavar="ZONE", help="The zone of times that give none.")] = None,
-    node: Annotated[Text, Option(metavar="NAME", help="The node that a log is from.")] = None,
-    job: Annotated[Text, Option(metavar="ID", help="The job that held a log's GPUs.")] = None,
-    cluster: Annotated[Text, Option(metavar="NAME", help="The cluster that the data is from.")] = None,
-    columns: Annotated[Text, Option(metavar="A,B,...", help="The columns of a file without a header.")] = None,
-    gpus: Annotated[int | None, Option(min=1, metavar="N", help="GPUs in a log without an index column.")] = None,
-    start: Annotated[Text, Option(metavar="TIME", help="When a log without times began.")] = None,
-    interval: Annotated[float | None, Option(min=0.001, metavar="S", help="The step of such a log.")] = None,
-    day_first: Annotated[bool | None, Option("--day-first/--month-first", help="How to read 03/04/2026.")] = None,
-    sacct: Annotated[bool, Option("--sacct", help="Run sacct, continuing where it last stopped.")] = False,
-    since: Annotated[Text, Option(metavar="DATE", help="With --sacct: start from then instead.")] = None,
-    print_command: Annotated[bool, Option("--print-command", help="Print that sacct command only.")] = False,
-    as_json: AsJson = False,
-    store: StoreDir = None,
+    paths: tuple[str, ...],
+    sacct: bool,
+    since: str | None,
+    print_command: bool,
+    as_json: bool,
+    store: Path | None,
+    **options: Any,
 ) -> None:
     """Add job records and power samples to the store, all of them or none.
 
+    PATHS are files, folders, patterns, or - for standard input.
+
     Example: tk ingest jobs.txt; tk ingest gpu.csv --node g01 --job 4711
     """
-    root = locate(store)
+    root, cluster = locate(store), options["cluster"]
     if bool(paths) == (sacct or print_command) or (since and paths):
         raise UsageError("name the files to ingest, or else give --sacct")
     if print_command:
@@ -52,8 +63,6 @@ def ingest(
 
     from telemetry_kit.ingest import pipeline
 
-    options = {"kind": kind, "tz": tz, "node": node, "job": job, "cluster": cluster, "columns": columns}
-    options |= {"gpus": gpus, "start": start, "interval_s": interval, "day_first": day_first}
     with common.progress("Reading") as progress:
         if paths:
             summary = pipeline.ingest_paths(root, paths, progress, **options)

@@ -1,15 +1,15 @@
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
+import click
 import duckdb
-from typer import Argument, Option
+from click import option
 
 from telemetry_kit.accounting import adhoc
 from telemetry_kit.accounting.answer import Answer
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import AsJson, CsvFile, Output, ParquetFile, StoreDir, UseSample
+from telemetry_kit.cli.common import Output
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.reports import table
 from telemetry_kit.store import Snapshot
@@ -18,21 +18,33 @@ SHOWN_ROWS = 1000
 _HELP = "End a query with a semicolon. Also: .views  .describe VIEW  .examples  .example NAME  .quit"
 
 
+@click.command()
+@click.argument("query", required=False)
+@option("-f", "--file", type=common.PATH, metavar="FILE", help="Run the query in a file.")
+@option("--views", is_flag=True, help="List the views.")
+@option("--describe", metavar="VIEW", help="List a view's columns, with their units and meanings.")
+@option("--examples", is_flag=True, help="List the example queries.")
+@option("--example", metavar="NAME", help="Show and run an example query.")
+@option("--script", is_flag=True, help="Print SQL that gives any DuckDB these views.")
+@common.csv_option
+@common.query_options
 def sql(
-    query: Annotated[str | None, Argument(help="Without it: standard input, or a prompt on a terminal.")] = None,
-    file: Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Run the query in a file.")] = None,
-    views: Annotated[bool, Option("--views", help="List the views.")] = False,
-    describe: Annotated[str | None, Option(metavar="VIEW", help="List a view's columns, units and meanings.")] = None,
-    examples: Annotated[bool, Option("--examples", help="List the example queries.")] = False,
-    example: Annotated[str | None, Option(metavar="NAME", help="Show and run an example query.")] = None,
-    script: Annotated[bool, Option("--script", help="Print SQL that gives any DuckDB these views.")] = False,
-    as_json: AsJson = False,
-    csv: CsvFile = None,
-    parquet: ParquetFile = None,
-    store: StoreDir = None,
-    sample: UseSample = False,
+    query: str | None,
+    file: Path | None,
+    views: bool,
+    describe: str | None,
+    examples: bool,
+    example: str | None,
+    script: bool,
+    csv: Path | None,
+    parquet: Path | None,
+    as_json: bool,
+    store: Path | None,
+    sample: bool,
 ) -> None:
     """Query the store with DuckDB's SQL. It cannot change the store. Times are UTC.
+
+    Without a query it reads standard input, or on a terminal opens a prompt.
 
     Example: tk sql "SELECT state, count(*) FROM jobs GROUP BY state"
     """
@@ -44,7 +56,7 @@ def sql(
     }
     asked = [request for request, is_asked in requests.items() if is_asked]
     asked += [query] if query not in (None, "-") else []
-    asked += [file.read_text("utf-8-sig", "replace")] if file else []
+    asked += [common.read_text(file)] if file else []
     if len(asked) + script > 1:
         raise UsageError("give one query, file, example or listing")
     output = Output(as_json, csv, parquet)
@@ -79,7 +91,8 @@ def _show(store: Snapshot, request: str, output: Output) -> None:
     output.write(store, rows)
     if output.is_table:
         columns = table.any_columns(rows.limit(SHOWN_ROWS + 1))
-        common.print_table([column._replace(cells=column.cells[:SHOWN_ROWS]) for column in columns])
+        is_listing = request.split()[0] in (".views", ".tables", ".describe", ".schema", ".examples")
+        common.print_table([column._replace(cells=column.cells[:SHOWN_ROWS], is_prose=is_listing) for column in columns])
         if len(columns[0].cells) > SHOWN_ROWS:
             common.tell(f"These are the first {SHOWN_ROWS:,} rows; --csv, --json and --parquet give them all.")
 

@@ -1,13 +1,12 @@
 import sys
-from typing import Annotated
+from pathlib import Path
 
+import click
 import msgspec
-import typer
-from typer import Argument, Option
 
 from telemetry_kit.accounting import overview
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import AsJson, Output, StoreDir, UseSample
+from telemetry_kit.cli.common import Output
 from telemetry_kit.errors import TkError
 from telemetry_kit.ingest import founding, upkeep
 from telemetry_kit.reports import table
@@ -16,7 +15,10 @@ from telemetry_kit.settings import epoch_ms
 from telemetry_kit.store import Draft, Snapshot
 from telemetry_kit.store.location import locate
 
-store = typer.Typer(help="Make, inspect and look after a store.", no_args_is_help=True)
+
+@click.group()
+def store() -> None:
+    """Make, inspect and look after a store."""
 
 
 def _print_json(content: object) -> None:
@@ -24,13 +26,17 @@ def _print_json(content: object) -> None:
 
 
 @store.command()
-def init(store: StoreDir = None) -> None:
+@common.store_option
+def init(store: Path | None) -> None:
     """Make a store and its site.toml, with node sizes from Slurm if it is at hand."""
     common.tell(*founding.init(locate(store)))
 
 
 @store.command()
-def info(as_json: AsJson = False, store: StoreDir = None, sample: UseSample = False) -> None:
+@common.json_option
+@common.store_option
+@common.sample_option
+def info(as_json: bool, store: Path | None, sample: bool) -> None:
     """Show where the store is and what it holds."""
     with common.open_store(store, sample, Output(as_json)) as snapshot:
         held, catalog = overview.holdings(snapshot), snapshot.catalog
@@ -54,7 +60,10 @@ def info(as_json: AsJson = False, store: StoreDir = None, sample: UseSample = Fa
 
 
 @store.command()
-def check(as_json: AsJson = False, store: StoreDir = None, sample: UseSample = False) -> None:
+@common.json_option
+@common.store_option
+@common.sample_option
+def check(as_json: bool, store: Path | None, sample: bool) -> None:
     """Check every file, and that the ledger balances. Exits with 1 if not."""
     with common.open_store(store, sample, Output(as_json=True)) as snapshot, common.progress("Checking"):
         problems = upkeep.check(snapshot)
@@ -62,11 +71,12 @@ def check(as_json: AsJson = False, store: StoreDir = None, sample: UseSample = F
         _print_json([{"problem": problem} for problem in problems])
     else:
         print("\n".join(map(table.plain, problems)) or "Every file is whole, and the ledger balances.")
-    raise typer.Exit(int(bool(problems)))
+    sys.exit(int(bool(problems)))
 
 
 @store.command()
-def compact(store: StoreDir = None) -> None:
+@common.store_option
+def compact(store: Path | None) -> None:
     """Merge all small files now. Ingests do this by themselves as they go."""
     with Draft(locate(store)) as draft, common.progress("Compacting"):
         draft.transact(lambda: draft.compact(fully=True))
@@ -75,7 +85,8 @@ def compact(store: StoreDir = None) -> None:
 
 
 @store.command()
-def rebuild(store: StoreDir = None) -> None:
+@common.store_option
+def rebuild(store: Path | None) -> None:
     """Derive the ledger again, with the node types now in site.toml."""
     with Draft(locate(store)) as draft, common.progress("Rebuilding"):
         draft.transact(lambda: upkeep.rebuild(draft))
@@ -83,11 +94,10 @@ def rebuild(store: StoreDir = None) -> None:
 
 
 @store.command()
-def forget(
-    ingests: Annotated[list[str] | None, Argument(metavar="[INGEST]...", help="Ids, paths or file names.")] = None,
-    store: StoreDir = None,
-) -> None:
-    """Undo ingests. With none named, list them."""
+@click.argument("ingests", nargs=-1)
+@common.store_option
+def forget(ingests: tuple[str, ...], store: Path | None) -> None:
+    """Undo ingests, named by id, path or file name. With none named, list them."""
     if not ingests:
         with Snapshot(locate(store)) as snapshot:
             listing = "SELECT ingest_id, ingested_at, kind, rows, path FROM ingests ORDER BY ingest_id"
@@ -99,11 +109,10 @@ def forget(
 
 
 @store.command()
-def prune(
-    before: Annotated[str, Option(metavar="DATE", help="Delete the samples from before then.")],
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
-    store: StoreDir = None,
-) -> None:
+@click.option("--before", required=True, metavar="DATE", help="Delete the samples from before then.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@common.store_option
+def prune(before: str, yes: bool, store: Path | None) -> None:
     """Delete old node, GPU and task samples for good. Their energy stays in the ledger."""
     with Draft(locate(store)) as draft:
         before_ms = epoch_ms(draft.site.moment(before))

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
+from math import ceil
 from pathlib import Path
 
 from telemetry_kit.errors import TkError
@@ -19,6 +20,7 @@ COLUMNS = (
 )
 FIRST_REACH = timedelta(days=62)  # the whole of last month, whatever the day
 OVERLAP = timedelta(hours=1)  # for records that reached Slurm's database late
+_MIG = re.compile(r"(\d)g\.\d+gb")
 _TIMEOUT_S = 3600
 # Epoch times and a window in UTC leave no room for a wrong zone or a doubled hour.
 _ENVIRONMENT = {"TZ": "UTC", "SLURM_TIME_FORMAT": "%s"}
@@ -70,8 +72,11 @@ def node_types(scratch: Path) -> dict[str, NodeType]:
     run(["sinfo", "--all", "--Node", "--noheader", "--format=%N|%c|%G"], scratch / "sinfo", timeout_s=20)
     members: dict[tuple[int, int, str | None], set[str]] = defaultdict(set)
     for node, cpus, gres in re.findall(r"^(\S+)\|(\d+)\+?\|(.*)$", (scratch / "sinfo").read_text(errors="replace"), re.MULTILINE):
-        gpus = re.findall(r"\bgpu:(?:([^:,()]*[a-zA-Z][^:,()]*|\d+):)?(\d+)", gres)
-        members[int(cpus), sum(int(count) for _, count in gpus), gpus[0][0] or None if gpus else None].add(node)
+        gpus = re.findall(r"\bgpu:(?:([^:,()]+):)?(\d+)\b", gres)
+        # A MIG instance, such as 3g.40gb, is that many sevenths of a board.
+        sevenths = sum(int(count) * int(mig[1] if (mig := _MIG.search(model)) else 7) for model, count in gpus)
+        model = next((model for model, _ in gpus if model), None)
+        members[int(cpus), ceil(sevenths / 7), model].add(node)
     return {
         f"{cores}c" + (f"-{gpus}x{model or 'gpu'}" if gpus else ""): NodeType(
             str(NodeSet.fromlist(nodes)), cores=cores, gpus=gpus, gpu_model=model

@@ -35,8 +35,8 @@ def json_lines(rows: DuckDBPyRelation) -> Iterator[str]:
     spelt = _recast(rows, {"timestamp": _ISO, "double": finite, "float": finite})
     objects = spelt.query("result_row", "SELECT to_json(result_row)::VARCHAR FROM result_row")
     opening = "["
-    while batch := objects.fetchmany(10_000):
-        yield opening + "\n" + ",\n".join(text for (text,) in batch)
+    for (text,) in objects.iter_rows():
+        yield f"{opening}\n{text}"
         opening = ","
     yield "[]\n" if opening == "[" else "\n]\n"
 
@@ -46,7 +46,7 @@ def write_csv(rows: DuckDBPyRelation, path: str) -> None:
 
 
 def write_parquet(rows: DuckDBPyRelation, path: str) -> None:
-    rows.write_parquet(path, compression="zstd", use_tmp_file=False)
+    _recast(rows, {"timestamp": "to_timestamp(epoch({}))"}).write_parquet(path, compression="zstd", use_tmp_file=False)
 
 
 def save(rows: DuckDBPyRelation, write: Callable[[DuckDBPyRelation, str], None], target: Path, store: Path) -> None:

@@ -1,5 +1,6 @@
 """Plain tables for the terminal. Rich takes longer to draw a job's loops than the query takes to find them."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from math import floor, log10
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ class Column(NamedTuple):
     header: str
     cells: Sequence[str]
     is_numeric: bool = False
+    is_prose: bool = False  # the last column may be, and is then wrapped
 
 
 def fetch(rows: DuckDBPyRelation) -> list[Row]:
@@ -48,6 +50,13 @@ def render(columns: Sequence[Column], width: int, keys: Sequence[Column] = ()) -
 
     What does not fit continues in a block below, which repeats the `keys`, or else the first column.
     """
+    room = width - sum(_width(_pad(column)[0]) + 2 for column in columns[:-1]) if columns[-1].is_prose else 0
+    if room >= 20:
+        *others, prose = columns
+        for cells, text in zip(zip(*map(_pad, others), strict=True), (prose.header, *prose.cells), strict=True):
+            start = "  ".join(cells) + "  "
+            yield from textwrap.wrap(plain(text), width, initial_indent=start, subsequent_indent=" " * len(start))
+        return
     repeated = [_pad(column) for column in keys or columns[:1]]
     blocks: list[list[list[str]]] = [[]]
     for column in map(_pad, columns):

@@ -24,7 +24,7 @@ Outcome = TypeVar("Outcome")
 
 FAN_IN = 8  # files of like size merge once there are this many
 
-_PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, RETURN_STATS"
+_PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false"
 
 
 def create(root: Path) -> bool:
@@ -88,7 +88,13 @@ class Draft(Snapshot):
         # From here an interrupt must leave these files: the commit may have happened.
         self._written -= new
         self.catalog.commit += 1
-        if not catalog.publish(self.root, self.catalog):
+        try:
+            is_published = catalog.publish(self.root, self.catalog)
+        except OSError:
+            if catalog.latest(self.root).commit == base.commit:
+                self._written |= new
+            raise
+        if not is_published:
             self._written |= new
             return False
         catalog.sweep(self.root, self.catalog)
@@ -102,7 +108,10 @@ class Draft(Snapshot):
         self._written.add(path)
         # A look-up by job or node reads one row group, so these are small.
         group_rows = max(layout.file_rows // 8, 16_384)
-        copy = f"COPY ({query}) TO {quoted(path)} ({_PARQUET}, ROW_GROUP_SIZE {group_rows})"
+        if "sampled_at" in layout.columns:  # the steps between samples pack tighter in milliseconds
+            query = f"SELECT * REPLACE (sampled_at::TIMESTAMP_MS AS sampled_at) FROM ({query})"
+        sizes = f"ROW_GROUP_SIZE {group_rows}, DICTIONARY_SIZE_LIMIT {group_rows // 2}"
+        copy = f"COPY ({query}) TO {quoted(path)} ({_PARQUET}, {sizes}, RETURN_STATS)"
         ((_, rows, size_bytes, _, stats, *_),) = self.db.execute(copy).fetchall()
         return File(path.name, rows, size_bytes, checksum(path), *_ranges(layout, stats))
 
