@@ -22,6 +22,7 @@ from telemetry_kit.sources.fields import (
     Need,
     column,
     mark_of,
+    number_in,
     parse,
     present,
     screen,
@@ -99,7 +100,7 @@ def _fields(header: Header, clock: Clock) -> list[Field]:
         key = _KEYS[spelling]
         if key not in header.keys or (is_dotted and name == "app_id"):
             continue
-        parser: Parser = Number(mark, scale=1 / scale)
+        parser: Parser = number_in(name, mark) if scale == 1 else Number(mark, scale=1 / scale)
         if gpu is not None:
             name = f"gpu{gpu}.{name}"
         elif _KINDS[name] != schema.REAL and name != "app_id":
@@ -141,7 +142,7 @@ def _identified(frame: pl.DataFrame) -> pl.DataFrame:
     joined_app_id = column(frame, "joined_app_id").cast(pl.Int64, strict=False)
     return frame.with_columns(
         column(frame, "step_id", pl.String).str.to_lowercase().replace(ear_layout.STEP_NAMES).fill_null("0"),
-        column(frame, "policy", pl.String).replace(ear_layout.POLICY_NAMES),
+        column(frame, "policy", pl.String).str.to_lowercase().replace(ear_layout.POLICY_NAMES),
         app_id=pl.coalesce(column(frame, "app_id"), joined_app_id, 0),
     )
 

@@ -11,7 +11,7 @@ STEP_NAMES = {
     **dict.fromkeys((str(SBATCH_STEP), "-5", "4294967294", "-2", "sbatch", "batch"), "sb"),
     **dict.fromkeys((str(INTERACTIVE_STEP), "-6", "inte"), "interactive"),
 }
-POLICY_NAMES = {"MO": "monitoring", "ME": "min_energy", "MT": "min_time", "NP": None}
+POLICY_NAMES = {"mo": "monitoring", "me": "min_energy", "mt": "min_time", "np": None}
 
 
 class Column(NamedTuple):

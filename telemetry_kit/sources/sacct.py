@@ -35,7 +35,7 @@ _USABLE_WHEN_CUT = ("jobid", "jobidraw", "state", "jobname", "user", "group", "a
 def _fields(clock: Clock, mark: str | None) -> list[Field]:
     number, count = Number(mark), Number(mark, base=1024)
     return [
-        Field("id", "jobid", text),
+        Field("id", "jobid", text, Need.REQUIRED),
         Field("raw_id", "jobidraw", text),
         *(Field(name, name, text) for name in ("cluster", "account", "partition", "qos")),
         Field("user_name", "user", text),
@@ -204,9 +204,12 @@ def _merged(frame: pl.DataFrame) -> pl.DataFrame:
 def _identified(frame: pl.DataFrame) -> pl.DataFrame:
     """Add `job_id`, `job_id_raw`, `step_id` and `is_step`."""
     printed, raw, name = (column(frame, key, pl.String) for key in ("id", "raw_id", "name"))
-    # Where the printed id has lost digits, the raw one may not have.
-    whole = pl.when(printed.str.ends_with("+") & ~printed.str.contains(".", literal=True)).then(raw)
-    frame = frame.with_columns(id=pl.coalesce(whole, printed, raw), raw_id=raw)
+    frame = frame.with_columns(id=pl.coalesce(printed, raw), raw_id=raw)
+    if frame.select(printed.str.ends_with("+").any() & raw.is_not_null().any()).item():
+        # Where the printed id has lost digits, the raw one may not have. Steps follow their job.
+        job_id = pl.when(printed.str.ends_with("+")).then(raw).otherwise(printed)
+        of_job = pl.when(~raw.str.contains(".", literal=True)).then(job_id).forward_fill()
+        frame = frame.with_columns(id=pl.coalesce(of_job + raw.str.extract(r"(\..*)"), job_id, "id"))
     frame = frame.with_columns(
         pl.col("id").str.splitn(".", 2).struct.rename_fields(["job_id", "step_id"]).struct.unnest(),
         job_id_raw=pl.when(~pl.col("raw_id").str.contains("[.+]")).then("raw_id"),

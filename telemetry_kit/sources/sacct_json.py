@@ -119,8 +119,8 @@ def _get(record: Any, path: str) -> Any:
     for name in path.split("."):
         record = record.get(name) if isinstance(record, dict) else None
     if isinstance(record, dict) and "number" in record:
-        return record["number"] if record.get("set", True) and not record.get("infinite") else None
-    return record
+        record = record["number"] if record.get("set", True) and not record.get("infinite") else None
+    return int(record) if isinstance(record, float) and record.is_integer() else record
 
 
 def _job_and_steps(job: dict[str, Any]) -> Iterator[dict[str, str | None]]:

@@ -28,7 +28,7 @@ UNITS: dict[str, tuple[str, float]] = {
     **{f"{prefix}Wh": ("energy", size * 3600) for prefix, size in _PREFIXES.items()},
     **{f"{prefix}Hz": ("clock", 1000**power) for power, prefix in enumerate("kMG", 1)},
     **{f"{prefix}iB": ("memory", 1024**power) for power, prefix in enumerate("KMGT", 1)},
-    **dict.fromkeys(("watts", "Watts"), ("power", 1)),
+    **dict.fromkeys(("w", "watts", "Watts"), ("power", 1)),
     **dict.fromkeys(("%", "pct", "percent"), ("share", 1)),
     **dict.fromkeys(("C", "°C"), ("temperature", 1)),
     "MB": ("memory", 1024**2),  # as GPU tools use it
@@ -86,12 +86,11 @@ def identifier(cells: pl.Series) -> pl.Series:
 
     def parse(distinct: pl.Series) -> pl.Series:
         ids = text(distinct)
-        resaved = ids.str.contains(
-            r"^-?(?:\d+(?:[.,]0+|(?:[.,]\d+)?[eE]\+\d+)|\d{1,3}(?:[.,\s]\d{3})+(?:[.,]0+)?)$"
-        )
-        if resaved.any():
-            whole = Number(".")(ids.set(~resaved, None)).cast(pl.Int64, strict=False).cast(pl.String)
-            ids = whole.zip_with(resaved & whole.is_not_null(), ids)
+        grouped = ids.str.extract(r"^([1-9][0-9]{0,2}(?:[.,\s][0-9]{3})+)(?:[.,]00?)?$")
+        ids = grouped.str.replace_all(r"\D", "").fill_null(ids)
+        resaved = ids.str.extract(r"^-?[0-9]+(?:[.,]0+|(?:[.,][0-9]+)?[eE]\+[0-9]+)$", 0)
+        whole = resaved.str.replace(",", ".").cast(pl.Float64).cast(pl.Int64, strict=False)
+        ids = whole.cast(pl.String).fill_null(ids)
         return ids.set(ids.str.contains(rf"{MISSING}|^(?:#.*|inf|(?:grand )?totals?|sum)$"), None)
 
     return by_distinct(cells.cast(pl.String), parse)
@@ -182,7 +181,8 @@ class Number:
 
     def _ungrouped(self) -> pl.Expr:
         def grouped(group: str, mark: str) -> pl.Expr:
-            return CELL.str.contains(rf"^[+-]?[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+(?:[{mark}]\d*)?$")
+            groups = "|".join(rf"(?:[{between}]\d{{3}})+" for between in (group, " '"))
+            return CELL.str.contains(rf"^[+-]?[1-9]\d{{0,2}}(?:{groups})(?:[{mark}]\d*)?$")
 
         with_point = CELL.str.replace_all("[, ']", "")
         with_comma = CELL.str.replace_all("[. ']", "").str.replace(",", ".", literal=True)

@@ -99,6 +99,19 @@ def test_cut_ids_neither_merge_jobs_nor_make_jobs_of_steps(read):
     assert [line for line, _ in got.rejected] == [6]
 
 
+def test_raw_ids_stand_in_for_cut_ones(read):
+    got = read(
+        "JobID        JobIDRaw     \n"
+        "------------ ------------ \n"
+        "15715316_97  501          \n"
+        "15715316_97+ 501.batch    \n"
+        "15715316_97+ 502          \n"
+        "15715316_97+ 502.0        \n"
+    )
+    assert got.job_records["job_id"].to_list() == ["15715316_97", "502"]
+    assert got.step_records.select("job_id", "step_id").rows() == [("15715316_97", "batch"), ("502", "0")]
+
+
 def test_all_columns_with_pipes_in_free_text(read, data):
     got = read(data / "sacct/format-all-pipes-in-fields.txt")
     jobs = got.job_records

@@ -82,6 +82,19 @@ def test_spellings_of_a_time(read, spelling):
     assert samples["sampled_at"].to_list() == [datetime(2026, 4, 13, 14, 5)]
 
 
+@pytest.mark.parametrize(
+    "number", ["1234.567", "1,234.567", "1.234,567", "1\u00a0234,567", "1'234.567", "1.234567E+03"]
+)
+def test_spellings_of_a_number(read, number):
+    assert read(f"sampled_at;node;power_w\n1776089100;n1;{number}\n").node_samples["power_w"][0] == 1234.567
+
+
+@pytest.mark.parametrize("job", ["181386", "181386.0", "181.386", "181,386.00", "1.81386E+05"])
+def test_spellings_of_an_id(read, job):
+    jobs = read(f"job_id;energy_j\n{job};9\nTotal;9\n").job_records
+    assert jobs["job_id"].to_list() == ["181386"]
+
+
 def test_an_ambiguous_date_names_its_option(read):
     content = HEADER + "03/04/2026 00:00,n1,1\n"
     with pytest.raises(TkError, match=r"03/04/2026.*--day-first"):
