@@ -146,7 +146,7 @@ laid_out AS (
 )
 
 SELECT
-    (md5_number_lower(concat_ws('/', job, coalesce(started_at, submitted_at))) >> 1)::BIGINT AS run_id,
+    ('0x' || sha1(concat_ws('/', job, epoch_ms(coalesce(started_at, submitted_at))))[:15])::BIGINT AS run_id,
     * REPLACE (
         coalesce(nodes, len(node_names), nullif(len(seen_nodes), 0)) AS nodes,
         coalesce(node_list, nullif(array_to_string(seen_nodes, ','), '')) AS node_list

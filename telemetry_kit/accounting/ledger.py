@@ -9,7 +9,7 @@ The rules are in `sql/ledger`. This module decides which jobs, nodes and times e
 
 from collections.abc import Mapping, Sequence
 
-from telemetry_kit.accounting.metering import derive_metered, starts_in
+from telemetry_kit.accounting.metering import derive_metered, starting_in
 from telemetry_kit.accounting.nodes import load_node_sizes
 from telemetry_kit.models import hardware
 from telemetry_kit.schema import FACTS, REAL, TEXT
@@ -22,7 +22,7 @@ _ESTIMATE_DEFAULTS = {
     "core_idle_w": hardware.CORE.idle_w,
     "core_peak_w": hardware.CORE.peak_w,
 }
-_OF_TOUCHED_JOBS = "job_key IN (FROM touched)"
+_OF_TOUCHED_JOBS = "SEMI JOIN touched USING (job_key)"
 
 
 class Ledger:
@@ -30,18 +30,19 @@ class Ledger:
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
+        self._ingest_ids: list[int] = []
         draft.run(sql_file("ledger/begin"))
 
     def note(self, facts: Mapping[str, Sequence[File]], where: str = "true") -> None:
         show_as_changed(self.draft, facts, where)
         self._run("note")
+        self._ingest_ids += [edge for files in facts.values() for file in files for edge in file.ingest_ids or ()]
 
     def settle(self) -> None:
         draft = self.draft
         load_node_sizes(draft)
         if self._has_rows("touched"):
-            self._derive_runs()
-            self._derive_claims()
+            self._derive_runs_and_claims()
         if draft.files("metered") or self._has_rows("meters"):
             derive_metered(draft)
         if self._has_rows("dirty"):
@@ -55,32 +56,27 @@ class Ledger:
     def _has_rows(self, query: str) -> bool:
         return bool(self.draft.one(f"SELECT EXISTS (FROM {query})")[0])
 
-    def _derive_runs(self) -> None:
+    def _derive_runs_and_claims(self) -> None:
         draft = self.draft
-        # An array task has two ids, and a record may name either.
-        linked = """
-            INSERT INTO touched
-            SELECT unnest([job_key, coalesce(raw_key, job_key)]) FROM stored.runs
-            WHERE job_key <> raw_key AND (job_key IN (FROM touched) OR raw_key IN (FROM touched))
-            EXCEPT FROM touched"""
-        while draft.one(linked, draft.jobs_scope("touched")._replace(jobs_table=None))[0]:
+        while draft.one(sql_file("ledger/standing_runs"), draft.jobs_scope("touched")._replace(jobs_table=None))[0]:
             pass
-        scope = draft.jobs_scope("touched")
-        self._run("runs", scope)
-        draft.replace("runs", scope, _OF_TOUCHED_JOBS, "FROM new_runs")
-        draft.run("CREATE OR REPLACE TABLE old_runs AS SELECT '' AS place, from_ms, to_ms FROM was")
+        records = draft.jobs_scope("touched")
+        standing = records._replace(spans_ms=draft.region_scope("standing_runs").spans_ms)
+        if not standing.spans_ms and self._ingest_ids:
+            # Every record belongs to a run, so jobs without one have no records but the new.
+            records = records._replace(ingest_ids=(min(self._ingest_ids), max(self._ingest_ids)))
+        self._run("runs", records)
+        draft.replace("runs", standing, _OF_TOUCHED_JOBS, "FROM new_runs")
 
-    def _derive_claims(self) -> None:
-        draft = self.draft
-        scope = draft.jobs_scope("touched")
         models = draft.run("SELECT DISTINCT gpu_model FROM new_runs").fetchall()
         estimates = [(model, hardware.gpu_estimate_w(model)) for (model,) in models]
         draft.load("gpu_models", {"gpu_model": TEXT, "estimate_w": REAL}, estimates)
-        self._run("claims", scope, **_ESTIMATE_DEFAULTS)
-        self._run("ear_claims", scope)
-        # The old claims lie within the old runs, and new jobs have none.
-        old = scope._replace(spans_ms=draft.region_scope("old_runs").spans_ms)
-        draft.replace("claims", old, _OF_TOUCHED_JOBS, "FROM new_allocations UNION ALL BY NAME FROM ear_claims")
+        self._run("claims", records, **_ESTIMATE_DEFAULTS)
+        claims = f"{draft.scan('claims', [])} UNION ALL BY NAME FROM new_allocations"
+        if draft.files("app_signatures", records) or draft.files("loop_signatures", records):
+            self._run("ear_claims", records)
+            claims += " UNION ALL BY NAME FROM ear_claims"
+        draft.replace("claims", standing, _OF_TOUCHED_JOBS, claims)
         self._run("dirty_claims")
 
     def _derive_charges(self) -> None:
@@ -94,8 +90,8 @@ class Ledger:
         self._run("slices", draft.region_scope("reading"))
         for name in ("gpus", "ear", "counters", "cells", "charges"):
             self._run(name)
-        draft.replace("charges", draft.region_scope("writing"), starts_in("writing", "place"), "FROM new_charges")
-        self._roll_up("SELECT *, 1 AS sign FROM inserted UNION ALL BY NAME SELECT *, -1 AS sign FROM removed")
+        draft.replace("charges", draft.region_scope("writing"), starting_in("writing", "place"), "FROM new_charges")
+        self._roll_up("SELECT *, 1 AS sign FROM charges_inserted UNION ALL BY NAME SELECT *, -1 AS sign FROM charges_removed")
 
     def _spread(self, steps: int) -> None:
         draft = self.draft
@@ -117,7 +113,7 @@ class Ledger:
         scope = draft.region_scope("days")._replace(nodes=None)
         draft.run(sql_file("queries/pricing"))
         self._run("daily", scope, afresh=afresh)
-        draft.replace("daily", scope, "from_ms IN (SELECT from_ms FROM days)", "FROM new_daily")
+        draft.replace("daily", scope, "SEMI JOIN days USING (from_ms)", "FROM new_daily")
 
     def _reprice(self) -> None:
         draft = self.draft

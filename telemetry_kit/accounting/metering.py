@@ -35,19 +35,18 @@ def derive_metered(draft: Draft) -> None:
             )
             if extent := _widen(draft, "FROM batch"):
                 draft.run(sql_file("ledger/meter"), draft.region_scope("widening"), **extent)
-    replaced = f"{starts_in('metering', 'node')} AND from_ms NOT BETWEEN 0 AND {horizon_ms - 1}"
+    replaced = f"{starting_in('metering', 'node')} WHERE from_ms NOT BETWEEN 0 AND {horizon_ms - 1}"
     draft.replace("metered", scope, replaced, "FROM new_metered")
     draft.run(
         """INSERT INTO dirty SELECT node, min(from_ms), max(to_ms)
-        FROM (FROM removed UNION ALL BY NAME FROM inserted) GROUP BY node"""
+        FROM (FROM metered_removed UNION ALL BY NAME FROM metered_inserted) GROUP BY node"""
     )
 
 
-def starts_in(region: str, place: str) -> str:
-    """The condition that a row starts within a region: a table of `place`, `from_ms` and `to_ms`."""
-    return f"""EXISTS (
-        FROM (SELECT place AS here, from_ms AS low, to_ms AS high FROM {region})
-        WHERE here = {place} AND from_ms >= low AND from_ms < high)"""
+def starting_in(region: str, place: str) -> str:
+    """The join that picks the rows that start within a table of `place`, `from_ms` and `to_ms`."""
+    return f"""SEMI JOIN (SELECT place AS here, from_ms AS low, to_ms AS high FROM {region})
+        ON here = {place} AND from_ms >= low AND from_ms < high"""
 
 
 def _sample_files(draft: Draft, scope: Scope) -> list[File]:
@@ -62,17 +61,24 @@ def _widen(draft: Draft, spans: str) -> dict[str, int]:
     )
     unsettled = "(FROM widening WHERE NOT is_settled)"
     for reach_ms in (NEAR_MS, FAR_MS):
-        files = _sample_files(draft, draft.region_scope(unsettled, FAR_MS))
-        if edges_ms := [edge for file in files for edge in file.span_ms or ()]:
+        if files := _sample_files(draft, draft.region_scope(_margins(unsettled, FAR_MS))):
             draft.run(
                 sql_file("ledger/widen"),
-                draft.region_scope(unsettled, reach_ms),
+                draft.region_scope(_margins(unsettled, reach_ms)),
                 reach_ms=reach_ms,
-                oldest_ms=min(edges_ms),
-                newest_ms=max(edges_ms),
+                oldest_ms=min(file.span_ms[0] for file in files if file.span_ms),
+                newest_ms=max(file.span_ms[1] for file in files if file.span_ms),
                 **_extent(draft, unsettled),
             )
     return _extent(draft, "widening")
+
+
+def _margins(spans: str, reach_ms: int) -> str:
+    return f"""(SELECT
+        place,
+        unnest([core_from_ms - {reach_ms}, core_to_ms + 1]) AS from_ms,
+        unnest([core_from_ms - 1, core_to_ms + {reach_ms}]) AS to_ms
+    FROM {spans})"""
 
 
 def _extent(draft: Draft, region: str) -> dict[str, int]:

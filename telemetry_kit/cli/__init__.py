@@ -1,5 +1,6 @@
 """The `tk` command. Each module parses one command's options, calls the library and prints."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -30,6 +31,7 @@ def tk() -> None:
 
 
 def main() -> None:
+    gc.disable()  # a command is short and makes no cycles worth the search; its data is not in Python
     try:
         tk(prog_name="tk")
     except (TkError, OSError) as error:

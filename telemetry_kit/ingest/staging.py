@@ -1,6 +1,8 @@
 """Writes readers' batches as files of facts, which are not live until a commit names them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future
 
 import msgspec
 import polars as pl
@@ -12,7 +14,7 @@ from telemetry_kit.store import Draft, File
 from telemetry_kit.store.snapshot import sql_file, typed
 
 # The numbers that look-ups search, by the column that each is made from.
-_KEYS = {"job_key": "coalesce(job_id, row_key)", "raw_key": "job_id_raw"}
+_KEYS = {"job_key": ("job_id", "row_key"), "raw_key": ("job_id_raw",)}
 _SIGHTED_IN = {"step_records", "app_signatures", "loop_signatures", "gpu_samples", "task_samples"}
 
 
@@ -31,6 +33,7 @@ class Staging:
         self.files: dict[str, list[File]] = defaultdict(list)
         self.repeats = 0  # readings that a file holds more than once
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        self._writing: dict[str, Future[tuple[File, int]]] = {}
 
     def add(self, batch: Batch, ingest_id: int) -> None:
         if batch.frame.is_empty():
@@ -44,6 +47,8 @@ class Staging:
         """Writes what is waiting, and returns the records of jobs that other rows show to exist."""
         for table in list(self._waiting):
             self._flush(table)
+        for table in list(self._writing):
+            self._collect(table)
         if not _SIGHTED_IN & self.files.keys():
             return []
         self.draft.run(sql_file("ledger/begin"))
@@ -53,18 +58,35 @@ class Staging:
         return self.draft.write("job_records", f"SELECT {typed('job_records', present)} FROM sighted")
 
     def _flush(self, table: str) -> None:
-        layout = FACTS[table]
-        frame = pl.concat(self._waiting.pop(table), how="diagonal_relaxed").drop(pl.selectors.by_dtype(pl.Null))
-        # Every file has the columns that order it and place it in time, whatever its input had.
-        needed = {*layout.order, *(layout.span or ())} | ({"job_id", "row_key", "job_id_raw"} if "job_key" in layout.columns else set())
-        frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in needed - {*frame.columns, *_KEYS})
-        keys = {key: source for key, source in _KEYS.items() if key in layout.columns}
-        keyed = "".join(f", job_key_of({source}) AS {key}" for key, source in keys.items())
-        self.draft.db.register("incoming", _Stream(frame))
-        rows = f"SELECT {typed(table, [*frame.columns, *keys])} FROM (SELECT *{keyed} FROM incoming)"
-        file = self.draft.write_file(table, f"{rows} ORDER BY {', '.join(layout.order)}")
-        self.draft.db.unregister("incoming")
-        if layout.is_series and (repeats := frame.height - frame.n_unique(list(layout.order))):
+        """Writes a table's batches while the next are read. One at a time, which bounds memory."""
+        frame = pl.concat(self._waiting.pop(table), how="diagonal_relaxed")
+        self._collect(table)
+        self._writing[table] = self.draft.writers.submit(self._write, table, frame)
+
+    def _collect(self, table: str) -> None:
+        if table in self._writing:
+            file, repeats = self._writing.pop(table).result()
+            self.files[table].append(msgspec.structs.replace(file, has_twins=repeats > 0))
             self.repeats += repeats
-            file = msgspec.structs.replace(file, has_twins=True)
-        self.files[table].append(file)
+
+    def _write(self, table: str, frame: pl.DataFrame) -> tuple[File, int]:
+        layout = FACTS[table]
+        frame = frame.drop(pl.selectors.by_dtype(pl.Null))
+        keys = {key: sources for key, sources in _KEYS.items() if key in layout.columns}
+        # Every file has the columns that order it and place it in time, whatever its input had.
+        needed = {*layout.order, *(layout.span or ())}.union(*keys.values()) - keys.keys()
+        frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in needed - set(frame.columns))
+        frame, repeats = _in_order(frame, layout.order) if layout.is_series else (frame, 0)
+        keyed = "".join(f", job_key_of(coalesce({', '.join(sources)})) AS {key}" for key, sources in keys.items())
+        rows = f"SELECT {typed(table, [*frame.columns, *keys])} FROM (SELECT *{keyed} FROM incoming)"
+        order = "" if layout.is_series else f" ORDER BY {', '.join(layout.order)}"
+        return self.draft.write_file(table, rows + order, incoming=_Stream(frame)), repeats
+
+
+def _in_order(frame: pl.DataFrame, key: Sequence[str]) -> tuple[pl.DataFrame, int]:
+    """Sorts a series, and counts the rows that repeat a key. In a log, most of the key is constant."""
+    is_constant = frame.select(pl.col(key).eq_missing(pl.col(key).first()).all()).row(0, named=True)
+    varying = [name for name in key if not is_constant[name]] or list(key)
+    frame = frame.sort(varying, nulls_last=True)
+    is_repeat = pl.all_horizontal(pl.col(varying).eq_missing(pl.col(varying).shift()))
+    return frame, frame.select(is_repeat.slice(1).sum()).item()

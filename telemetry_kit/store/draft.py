@@ -4,6 +4,7 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -18,10 +19,11 @@ from telemetry_kit.schema import LONG, TABLES, Table
 from telemetry_kit.settings import epoch_ms
 from telemetry_kit.store import catalog
 from telemetry_kit.store.catalog import Catalog, File, Scope
-from telemetry_kit.store.snapshot import Snapshot, quoted, typed
+from telemetry_kit.store.snapshot import EVERYTHING, Snapshot, quoted, typed
 
 Outcome = TypeVar("Outcome")
 
+WRITERS = 2
 FAN_IN = 8  # files of like size merge once there are this many
 
 _PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false"
@@ -56,11 +58,20 @@ class Draft(Snapshot):
         super().__init__(root)
         self.db.execute("SET memory_limit = '2GB'; SET enable_external_file_cache = false")
         self._written: set[Path] = set()
+        # DuckDB writes a small file on one thread, so several are written at once, beside other work.
+        self.writers = ThreadPoolExecutor(WRITERS)
+        self._pending: dict[str, list[Future[File]]] = {}
 
     def close(self) -> None:
+        self.writers.shutdown(cancel_futures=True)
         super().close()
         for path in self._written:
             path.unlink(missing_ok=True)
+
+    def files(self, table: str, scope: Scope = EVERYTHING) -> list[File]:
+        if table in self._pending:
+            self.swap(table, [], [future.result() for future in self._pending.pop(table)])
+        return super().files(table, scope)
 
     def transact(self, change: Callable[[], Outcome]) -> Outcome:
         """Commits what `change` does. If another writer commits first, `change` runs again from there."""
@@ -68,6 +79,8 @@ class Draft(Snapshot):
             base = catalog.latest(self.root)
             self.catalog = msgspec.structs.replace(base, tables=dict(base.tables))
             outcome = change()
+            for table in list(self._pending):
+                self.files(table)
             if self.catalog == base or self._commit(base):
                 return outcome
 
@@ -100,8 +113,11 @@ class Draft(Snapshot):
         catalog.sweep(self.root, self.catalog)
         return True
 
-    def write_file(self, table: str, query: str) -> File:
-        """Writes rows that are sorted already. The file is not live until it is given to `swap`."""
+    def write_file(self, table: str, query: str, **sources: object) -> File:
+        """Writes rows that are sorted already. The file is not live until it is given to `swap`.
+
+        Any thread may call this. `sources` are Arrow streams that the query reads, by name.
+        """
         layout, folder = TABLES[table], self.root / table
         folder.mkdir(mode=self.root.stat().st_mode & 0o777, exist_ok=True)
         path = folder / f"{os.urandom(10).hex()}.parquet"
@@ -112,11 +128,17 @@ class Draft(Snapshot):
             query = f"SELECT * REPLACE (sampled_at::TIMESTAMP_MS AS sampled_at) FROM ({query})"
         sizes = f"ROW_GROUP_SIZE {group_rows}, DICTIONARY_SIZE_LIMIT {group_rows // 2}"
         copy = f"COPY ({query}) TO {quoted(path)} ({_PARQUET}, {sizes}, RETURN_STATS)"
-        ((_, rows, size_bytes, _, stats, *_),) = self.db.execute(copy).fetchall()
+        with self.db.cursor() as db:
+            for name, source in sources.items():
+                db.register(name, source)
+            ((_, rows, size_bytes, _, stats, *_),) = db.execute(copy).fetchall()
         return File(path.name, rows, size_bytes, checksum(path), *_ranges(layout, stats))
 
     def write(self, table: str, query: str) -> list[File]:
         """Writes rows as sorted files of bounded size, each for its own stretch of time."""
+        return [future.result() for future in self._begin_writing(table, query)]
+
+    def _begin_writing(self, table: str, query: str) -> list[Future[File]]:
         layout = TABLES[table]
         column = layout.span[0] if layout.span else layout.order[0]
         key = column if layout.columns[column][0] == LONG else f"coalesce(epoch_ms({column}), -1)"
@@ -130,7 +152,7 @@ class Draft(Snapshot):
             edges |= set(self.one(f"SELECT quantile_disc({key}, {fractions}) FROM ({query})")[0])
         order = ", ".join(layout.order)
         return [
-            self.write_file(table, f"FROM ({query}) WHERE {key} >= {low} AND {key} < {high} ORDER BY {order}")
+            self.writers.submit(self.write_file, table, f"FROM ({query}) WHERE {key} >= {low} AND {key} < {high} ORDER BY {order}")
             for low, high in pairwise(sorted(edges))
         ]
 
@@ -146,28 +168,36 @@ class Draft(Snapshot):
             has_twins = any(file.has_twins for file in files)
             self.swap(table, files, [msgspec.structs.replace(file, has_twins=has_twins) for file in new])
 
-    def replace(self, table: str, scope: Scope, where: str, query: str) -> None:
-        """Puts the rows of `query` in the place of those that satisfy `where`.
+    def replace(self, table: str, scope: Scope, choice: str, query: str) -> None:
+        """Puts the rows of `query` in the place of those that `choice`, a join or WHERE clause, picks.
 
-        Only files in which something changes are rewritten. The difference is left in the tables
-        `removed` and `inserted`.
+        Only the files in which something changes are rewritten. The difference is left in `TABLE_removed`
+        and `TABLE_inserted`. What `query` reads must stay as it is until the table is next read.
         """
-        files = self.files(table, scope)
-        same = " AND ".join(f'was."{name}" IS NOT DISTINCT FROM now."{name}"' for name in TABLES[table].columns)
-        self.db.execute(
-            f"""CREATE OR REPLACE TABLE was AS FROM ({self.scan(table, files, located=True)}) WHERE {where};
-            CREATE OR REPLACE TABLE inserted AS SELECT {typed(table)} FROM ({query});
-            CREATE OR REPLACE TABLE removed AS FROM was ANTI JOIN inserted now ON {same};
-            DELETE FROM inserted now USING was WHERE {same}"""
+        files, layout = self.files(table, scope), TABLES[table]
+        fresh = f"(SELECT {typed(table)} FROM ({query})) AS now"
+        same = " AND ".join(f"was.{name} IS NOT DISTINCT FROM now.{name}" for name in layout.columns)
+        (has_any,) = self.one(
+            f"""CREATE OR REPLACE TABLE was AS FROM ({self.scan(table, files, located=True)}) {choice};
+            CREATE OR REPLACE TABLE {table}_removed AS FROM was ANTI JOIN {fresh} ON {same};
+            SELECT EXISTS (FROM was)"""
         )
-        paths = self.db.execute("SELECT DISTINCT filename FROM removed").fetchall()
-        names = {Path(path).name for (path,) in paths}
-        changed = [file for file in files if file.name in names]
-        self.db.execute(
-            f"""CREATE OR REPLACE TABLE kept AS SELECT * EXCLUDE (filename, file_row_number)
-            FROM ({self.scan(table, changed, located=True)}) ANTI JOIN removed USING (filename, file_row_number)"""
-        )
-        self.swap(table, changed, self.write(table, "FROM kept UNION ALL FROM inserted"))
+        if has_any:
+            self.db.execute(f"CREATE OR REPLACE TABLE {table}_differing AS FROM {fresh} ANTI JOIN was ON {same}")
+        self.db.execute(f"CREATE OR REPLACE VIEW {table}_inserted AS FROM {f'{table}_differing' if has_any else fresh}")
+
+        # What stays of a large file keeps its order, which spares a sort. A small one joins the new rows.
+        merged, written = [f"FROM {table}_inserted"], []
+        gone = f"SELECT filename, bitstring_agg(file_row_number, 0, {max((file.rows for file in files), default=0)})::VARCHAR"
+        for path, mask in self.db.execute(f"{gone} FROM {table}_removed GROUP BY filename").fetchall():
+            (file,) = (file for file in files if path.endswith(file.name))
+            kept = f"FROM {self.parquet(table, [file])} WHERE get_bit('{mask}'::BIT, file_row_number::INT) = 0"
+            self.swap(table, [file], [])
+            if file.rows < layout.file_rows // 4:
+                merged.append(kept)
+            else:
+                written.append(self.writers.submit(self.write_file, table, kept))
+        self._pending[table] = written + self._begin_writing(table, " UNION ALL ".join(merged))
 
     def compact(self, fully: bool = False) -> None:
         """Merges small files of like size, so that a row is rewritten only a few times in its life."""

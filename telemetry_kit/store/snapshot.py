@@ -107,13 +107,12 @@ class Snapshot:
 
     def scan(self, table: str, files: Sequence[File], located: bool = False) -> str:
         """A query for the rows of some files, with every column; `located` adds each row's file and number."""
-        kinds = {name: kind for name, (kind, _) in TABLES[table].columns.items()}
         extra = {"filename": TEXT, "file_row_number": LONG} if located else {}
-        blanks = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in (kinds | extra).items())
-        query = f"SELECT {blanks} WHERE false"
-        if files:
-            query += f" UNION ALL BY NAME SELECT {', '.join(['*', *extra])} FROM {self.parquet(table, files)}"
-        return query
+        parts = [f"SELECT {', '.join(['*', *extra])} FROM {self.parquet(table, files)}"] if files else []
+        if table in FACTS or not files:
+            kinds = {name: kind for name, (kind, _) in TABLES[table].columns.items()} | extra
+            parts.insert(0, f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in kinds.items())} WHERE false")
+        return " UNION ALL BY NAME ".join(parts)
 
     def _stored(self, table: str, scope: Scope) -> str:
         """A table's rows, with the readings that several inputs gave merged field by field."""
