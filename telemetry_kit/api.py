@@ -58,7 +58,11 @@ class Store:
         return self._ask(jobs.steps, selection, per_node, power_signature)
 
     def ereport(
-        self, start: str | date | None = None, end: str | date | None = None, by: str | None = None, **only: str
+        self,
+        start: str | date | None = None,
+        end: str | date | None = None,
+        by: str | None = None,
+        **only: str,
     ) -> pl.DataFrame:
         """Energy, carbon and cost by a key, such as `by="month", user="user01"`."""
         return self._ask(periods.ereport, start, end, by, only)

@@ -44,7 +44,13 @@ def signature(job_id, step, start, end, watts, node="n1", app=0, **fields):
     """A row of EAR's applications file."""
     epochs = {"START_TIME": int(at(start).timestamp()), "END_TIME": int(at(end).timestamp())}
     row = {"NODENAME": node, "JOBID": job_id, "STEPID": 4294967291 if step == "sb" else step, "APPID": app}
-    return row | {"USERID": "ann", "JOBNAME": "solver"} | epochs | {"TIME_SEC": end - start, "CPI": 0.5, "DC_NODE_POWER_W": watts} | fields
+    return (
+        row
+        | {"USERID": "ann", "JOBNAME": "solver"}
+        | epochs
+        | {"TIME_SEC": end - start, "CPI": 0.5, "DC_NODE_POWER_W": watts}
+        | fields
+    )
 
 
 def loop(job_id, step, t, watts, node="n1", app=0):
@@ -77,7 +83,11 @@ class Lab:
     def _table(self, rows, separator):
         names = list(dict.fromkeys(name for row in rows for name in row))
         lines = [names, *([row.get(name) for name in names] for row in rows)]
-        return self.write("".join(separator.join("" if cell is None else str(cell) for cell in line) + "\n" for line in lines))
+        return self.write(
+            "".join(
+                separator.join("" if cell is None else str(cell) for cell in line) + "\n" for line in lines
+            )
+        )
 
     def sacct(self, *jobs):
         def cell(key, value):
@@ -85,13 +95,20 @@ class Lab:
                 return value
             return "Unknown" if value is None else f"{at(value):%Y-%m-%dT%H:%M:%S}"
 
-        return self._table([{_SACCT[key]: cell(key, value) for key, value in row.items()} for row in jobs], "|")
+        return self._table(
+            [{_SACCT[key]: cell(key, value) for key, value in row.items()} for row in jobs], "|"
+        )
 
     def samples(self, rows):
-        return self._table([{"sampled_at": iso(row["t"])} | {k: v for k, v in row.items() if k != "t"} for row in rows], ",")
+        return self._table(
+            [{"sampled_at": iso(row["t"])} | {k: v for k, v in row.items() if k != "t"} for row in rows], ","
+        )
 
     def grid(self, *spans):
-        rows = [{"started_at": iso(a), "ended_at": iso(b), "carbon_g_per_kwh": g, "price_per_kwh": p} for a, b, g, p in spans]
+        rows = [
+            {"started_at": iso(a), "ended_at": iso(b), "carbon_g_per_kwh": g, "price_per_kwh": p}
+            for a, b, g, p in spans
+        ]
         return self._table(rows, ",")
 
     def ear(self, *rows):
@@ -113,7 +130,9 @@ class Lab:
 
     def energy(self, where="true"):
         """Joules by job id; None is the energy outside any job."""
-        return dict(self.rows(f"SELECT job_id, sum(energy_mj) / 1000 FROM energy_ledger WHERE {where} GROUP BY ALL"))
+        return dict(
+            self.rows(f"SELECT job_id, sum(energy_mj) / 1000 FROM energy_ledger WHERE {where} GROUP BY ALL")
+        )
 
     def tables(self):
         """Everything derived, and the merged facts, in a fixed order."""
@@ -129,5 +148,10 @@ def assert_same_tables(first, second):
         try:
             assert_frame_equal(first[name], second[name], check_exact=True)
         except AssertionError as error:
-            extra = [set(map(str, a[name].rows())) - set(map(str, b[name].rows())) for a, b in ((first, second), (second, first))]
-            raise AssertionError(f"{name} differs:\n{sorted(extra[0])[:4]}\n{sorted(extra[1])[:4]}") from error
+            extra = [
+                set(map(str, a[name].rows())) - set(map(str, b[name].rows()))
+                for a, b in ((first, second), (second, first))
+            ]
+            raise AssertionError(
+                f"{name} differs:\n{sorted(extra[0])[:4]}\n{sorted(extra[1])[:4]}"
+            ) from error

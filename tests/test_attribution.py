@@ -26,7 +26,9 @@ class TestEvidence:
         ids=["meter", "sb", "steps", "loops", "counter", "components", "estimate"],
     )
     def test_the_best_wins_and_levels_are_never_added(self, lab, best, expected_w):
-        package = [{"t": t, "node": "n1", "package_power_w": 120, "dram_power_w": 30} for t in range(0, HOUR + 1, 60)]
+        package = [
+            {"t": t, "node": "n1", "package_power_w": 120, "dram_power_w": 30} for t in range(0, HOUR + 1, 60)
+        ]
         levels = [
             lab.samples(steady("n1", 700, 0, HOUR)),
             lab.ear(signature(1, "sb", 0, HOUR, 600)),
@@ -40,7 +42,10 @@ class TestEvidence:
         assert watts(lab) == {"1": expected_w}
 
     def test_a_source_replaces_only_what_it_covers(self, lab):
-        lab.ingest(lab.samples(steady("n1", 500, 0, 1800)), lab.sacct(job(1, 0, HOUR, "n[1-2]", energy=2 * 400 * HOUR)))
+        lab.ingest(
+            lab.samples(steady("n1", 500, 0, 1800)),
+            lab.sacct(job(1, 0, HOUR, "n[1-2]", energy=2 * 400 * HOUR)),
+        )
         assert watts(lab) == {"1": 250 + 200 + 400}
 
     def test_a_total_fixes_the_amount_and_loops_shape_it(self, lab):
@@ -53,7 +58,11 @@ class TestEvidence:
         assert watts(lab) == {"1": 300}
 
     def test_gpus_are_inside_the_node_meter(self, lab):
-        lab.ingest(lab.samples(steady("n1", 1000, 0, HOUR)), lab.samples(gpus([300, 400])), lab.sacct(job(1, 0, HOUR, **tres(8, 2))))
+        lab.ingest(
+            lab.samples(steady("n1", 1000, 0, HOUR)),
+            lab.samples(gpus([300, 400])),
+            lab.sacct(job(1, 0, HOUR, **tres(8, 2))),
+        )
         assert watts(lab, "component = 'gpu'") == {"1": 700}
         assert watts(lab, "component = 'host'") == {"1": 300}
 
@@ -64,38 +73,61 @@ class TestEvidence:
 
     @pytest.mark.parametrize(("counter_w", "total_w"), [(1000, 1000), (200, 900)])
     def test_a_counter_below_the_gpus_is_the_hosts_alone(self, lab, counter_w, total_w):
-        lab.ingest(lab.samples(gpus([300, 400])), lab.sacct(job(1, 0, HOUR, energy=counter_w * HOUR, **tres(8, 2))))
+        lab.ingest(
+            lab.samples(gpus([300, 400])), lab.sacct(job(1, 0, HOUR, energy=counter_w * HOUR, **tres(8, 2)))
+        )
         assert watts(lab) == {"1": total_w}
 
     def test_a_blank_job_takes_its_numbered_steps_as_a_lower_bound(self, lab):
-        steps = [job("1.batch", 0, HOUR, energy=900_000), job("1.0", 0, 900, energy=200_000), job("1.1", 900, 1800, energy=300_000)]
+        steps = [
+            job("1.batch", 0, HOUR, energy=900_000),
+            job("1.0", 0, 900, energy=200_000),
+            job("1.1", 900, 1800, energy=300_000),
+        ]
         lab.ingest(lab.sacct(job(1, 0, HOUR, energy=""), *steps))
         assert lab.rows("SELECT energy_j, estimated_j, bound FROM job_energy") == [(500_000, 0, "lower")]
 
 
 class TestSharedNodes:
     def test_a_metered_host_is_split_by_cores(self, lab):
-        lab.ingest(lab.samples(steady("n1", 400, 0, HOUR)), lab.sacct(job(1, 0, HOUR, cpus=24), job(2, 0, HOUR, cpus=8)))
+        lab.ingest(
+            lab.samples(steady("n1", 400, 0, HOUR)),
+            lab.sacct(job(1, 0, HOUR, cpus=24), job(2, 0, HOUR, cpus=8)),
+        )
         assert watts(lab, "method = 'apportioned'") == {"1": 300, "2": 100}
 
     def test_unallocated_cores_idle_at_nobodys_expense(self, lab):
         lab.configure(SIZED)
-        lab.ingest(lab.samples(steady("n1", 464, 0, HOUR)), lab.sacct(job(1, 0, HOUR, cpus=24), job(2, 0, HOUR, cpus=8)))
+        lab.ingest(
+            lab.samples(steady("n1", 464, 0, HOUR)),
+            lab.sacct(job(1, 0, HOUR, cpus=24), job(2, 0, HOUR, cpus=8)),
+        )
         assert watts(lab) == {"1": 300, "2": 100, None: 64}
 
     def test_gpus_are_split_by_count_and_unallocated_ones_go_to_no_job(self, lab):
-        jobs = lab.sacct(job(1, 0, HOUR, **tres(8, 2)), job(2, 0, HOUR, **tres(8, 1)), job(3, 0, HOUR, **tres(8)))
+        jobs = lab.sacct(
+            job(1, 0, HOUR, **tres(8, 2)), job(2, 0, HOUR, **tres(8, 1)), job(3, 0, HOUR, **tres(8))
+        )
         lab.ingest(lab.samples(gpus([100, 200, 300, 200])), jobs)
         assert watts(lab, "component = 'gpu'") == {"1": 400, "2": 200, None: 200}
 
     def test_mig_instances_are_split_by_slices(self, lab):
-        jobs = [job(n, 0, HOUR, tres=f"cpu=1,gres/gpu:{profile}=1,gres/gpu=1") for n, profile in ((1, "1g.10gb"), (2, "3g.40gb"))]
+        jobs = [
+            job(n, 0, HOUR, tres=f"cpu=1,gres/gpu:{profile}=1,gres/gpu=1")
+            for n, profile in ((1, "1g.10gb"), (2, "3g.40gb"))
+        ]
         lab.ingest(lab.samples(gpus([280])), lab.sacct(*jobs))
-        assert lab.energy("component = 'gpu'") == pytest.approx({"1": 40 * HOUR, "2": 120 * HOUR, None: 120 * HOUR}, rel=1e-5)
+        assert lab.energy("component = 'gpu'") == pytest.approx(
+            {"1": 40 * HOUR, "2": 120 * HOUR, None: 120 * HOUR}, rel=1e-5
+        )
 
     def test_a_bound_gpu_goes_to_its_job_and_is_counted_once(self, lab):
         own_log = lab.samples(steady("n1", 310, 0, HOUR, step=30, gpu=1, job_id=1))
-        lab.ingest(lab.samples(gpus([100, 300])), own_log, lab.sacct(job(1, 0, HOUR, **tres(8, 1)), job(2, 0, HOUR, **tres(8, 1))))
+        lab.ingest(
+            lab.samples(gpus([100, 300])),
+            own_log,
+            lab.sacct(job(1, 0, HOUR, **tres(8, 1)), job(2, 0, HOUR, **tres(8, 1))),
+        )
         assert watts(lab, "component = 'gpu'") == {"1": 300, "2": 100}
 
     def test_two_jobs_may_each_call_their_gpu_0(self, lab):
@@ -114,13 +146,25 @@ class TestSharedNodes:
 
 class TestSlurmsCounter:
     def test_the_node_used_what_the_longer_job_reports(self, lab):
-        lab.ingest(lab.sacct(job("1", 0, 2 * HOUR, cpus=8, energy=3_600_000), job("2", HOUR, 2 * HOUR, cpus=8, energy=2_520_000)))
+        lab.ingest(
+            lab.sacct(
+                job("1", 0, 2 * HOUR, cpus=8, energy=3_600_000),
+                job("2", HOUR, 2 * HOUR, cpus=8, energy=2_520_000),
+            )
+        )
         assert lab.energy() == {"1": 1_080_000 + 1_260_000, "2": 1_260_000}
 
     def test_nested_to_any_depth(self, lab):
         # The node draws 100, 200, 400, 200 and 100 W in five hours.
         spans = [(0, 5, 1000), (1, 4, 800), (2, 3, 400)]
-        lab.ingest(lab.sacct(*(job(n, a * HOUR, b * HOUR, cpus=8, energy=wh * HOUR) for n, (a, b, wh) in enumerate(spans, 1))))
+        lab.ingest(
+            lab.sacct(
+                *(
+                    job(n, a * HOUR, b * HOUR, cpus=8, energy=wh * HOUR)
+                    for n, (a, b, wh) in enumerate(spans, 1)
+                )
+            )
+        )
         assert watts(lab) == {"1": 200 + 200 + 400 / 3, "2": 200 + 400 / 3, "3": 400 / 3}
 
     @pytest.mark.parametrize(("cpus", "gpu_count", "share_w"), [(16, 0, 100), (16, 2, 200), (64, 1, 400)])
@@ -147,10 +191,14 @@ class TestEstimates:
 
     def test_a_job_known_only_from_its_samples_causes_none(self, lab):
         lab.ingest(lab.samples(gpus([250])), job="7")
-        assert lab.rows("SELECT job_id, measured_j, estimated_j, coverage FROM job_energy") == [("7", 250 * HOUR, 0, 1)]
+        assert lab.rows("SELECT job_id, measured_j, estimated_j, coverage FROM job_energy") == [
+            ("7", 250 * HOUR, 0, 1)
+        ]
 
     def test_an_unfinished_run_is_charged_up_to_its_elapsed_time(self, lab):
-        lab.ingest(lab.samples(steady("n1", 100, 0, HOUR)), lab.sacct(job(1, 0, None, state="RUNNING", elapsed=900)))
+        lab.ingest(
+            lab.samples(steady("n1", 100, 0, HOUR)), lab.sacct(job(1, 0, None, state="RUNNING", elapsed=900))
+        )
         assert watts(lab) == {"1": 25, None: 75}
         assert lab.value("SELECT ended_at FROM jobs") is None
 

@@ -16,7 +16,12 @@ def test_the_sample_stands_in_for_tables_only(sample, tmp_path):
     assert tk("ingest", __file__, env=env).returncode == 1
     table = tk("eacct", "-j", "1514938", env=env)
     assert ("1514938-sb" in table.stdout, "synthetic sample" in table.stderr) == (True, True)
-    for flags in (["--json"], ["--csv", "-"], ["--parquet", tmp_path / "out"], ["--store", tmp_path / "none"]):
+    for flags in (
+        ["--json"],
+        ["--csv", "-"],
+        ["--parquet", tmp_path / "out"],
+        ["--store", tmp_path / "none"],
+    ):
         refused = tk("ereport", *flags, env=env)
         assert (refused.returncode, refused.stdout) == (1, "")
     assert tk("ereport", env=env | {"TK_STORE": str(tmp_path / "none")}).returncode == 1
@@ -31,7 +36,12 @@ def test_ingest_makes_the_default_store_from_standard_input(lab, tmp_path):
     assert json.loads(done.stdout).items() >= {"rows": 1, "added": 1, "rejected": 0}.items()
     assert "Asia/Tokyo (this machine's zone" in done.stderr
     (row,) = json.loads(tk("eacct", "--json", env=env).stdout)
-    assert (row["job_id"], row["step_id"], row["power_w"], row["started_at"]) == ("1", "sb", 100, "2026-03-01T15:00:00Z")
+    assert (row["job_id"], row["step_id"], row["power_w"], row["started_at"]) == (
+        "1",
+        "sb",
+        100,
+        "2026-03-01T15:00:00Z",
+    )
 
 
 def test_patterns_and_rejected_rows(lab):
@@ -75,8 +85,22 @@ def test_users_text_stays_text(lab):
 
 
 def test_a_query_imports_only_what_it_needs(sample):
-    command = [sys.executable, "-X", "importtime", "-m", "telemetry_kit", "eacct", "-j", "1514938", "--store", sample.path]
-    imported = {line.split()[-1] for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()}
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "telemetry_kit",
+        "eacct",
+        "-j",
+        "1514938",
+        "--store",
+        sample.path,
+    ]
+    imported = {
+        line.split()[-1]
+        for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    }
     assert imported & {"duckdb", "polars", "rich", "ClusterShell"} == {"duckdb"}
 
 
@@ -95,7 +119,11 @@ def test_sacct_continues_where_it_stopped(lab, tmp_path):
     assert lab.tk("ingest", "--sacct", env=env).returncode == 0
     first, second = (line.split() for line in calls.read_text().splitlines())
     assert first[:7] == ["%s", "-a", "-D", "-P", "--noconvert", "-S", "2026-03-01T00:00:00"]
-    assert timedelta(hours=1) <= datetime.now(UTC) - datetime.fromisoformat(f"{second[6]}Z") < timedelta(hours=1.1)
+    assert (
+        timedelta(hours=1)
+        <= datetime.now(UTC) - datetime.fromisoformat(f"{second[6]}Z")
+        < timedelta(hours=1.1)
+    )
     assert lab.energy() == {"1": 100}
 
     printed = lab.tk("ingest", "--print-command").stdout

@@ -11,7 +11,10 @@ from telemetry_kit.reports.eacct import LETTERS
 
 def test_the_white_papers_job(sample):
     rows = sample.eacct(1514938)
-    assert rows["step_id", "app_id", "application"].rows() == [("sb", 0, "gromacs_monitoring"), ("0", 2569815, "gmx")]
+    assert rows["step_id", "app_id", "application"].rows() == [
+        ("sb", 0, "gromacs_monitoring"),
+        ("0", 2569815, "gmx"),
+    ]
     assert (rows["energy_j"] / 3.6e6).round(2).to_list() == [0.39, 0.39]
     assert set(sample.eacct(1514938, loops=True)["sampled_at"].diff().drop_nulls().dt.total_seconds()) == {10}
 
@@ -34,7 +37,17 @@ def test_it_is_readable_at_80_columns(sample, flags):
 def test_the_white_papers_columns(sample):
     header, row = tk("eacct", "--sample", "-j", "1514938.0", "-F", "jxpteG").stdout.splitlines()
     assert header.split()[:5] == ["JOB-STEP", "AID", "POWER(W)", "TIME(s)", "ENERGY(KWh)"]
-    assert row.split() == ["1514938-0", "2569815", "2183", "646", "0.39", "1720.35/1720.35", "1.973", "80%/5%", "17190.51"]
+    assert row.split() == [
+        "1514938-0",
+        "2569815",
+        "2183",
+        "646",
+        "0.39",
+        "1720.35/1720.35",
+        "1.973",
+        "80%/5%",
+        "17190.51",
+    ]
 
 
 @pytest.fixture
@@ -67,20 +80,35 @@ def test_choosing_jobs(jobs):
         assert jobs.store.eacct(**choice).filter(step_id="sb")["job_id"].to_list() == ids, choice
     assert jobs.store.notes == ["These are the latest 2 of 3 jobs; -n all shows every one."]
     listed = jobs.tk("eacct", "--jobs-file", jobs.write("\ufeff901 # first\r\n\r\n9001.0\r\n"), "--json")
-    assert [(row["job_id"], row["step_id"]) for row in json.loads(listed.stdout)] == [("9001", "0"), ("900_1", "sb")]
+    assert [(row["job_id"], row["step_id"]) for row in json.loads(listed.stdout)] == [
+        ("9001", "0"),
+        ("900_1", "sb"),
+    ]
 
 
-@pytest.mark.parametrize(("asked", "message"), [("77", "no job 77"), ("9001,x", "no job x"), ("9001.5", "no step 9001.5")])
+@pytest.mark.parametrize(
+    ("asked", "message"), [("77", "no job 77"), ("9001,x", "no job x"), ("9001.5", "no step 9001.5")]
+)
 def test_an_unknown_job_is_an_error(jobs, asked, message):
     with pytest.raises(TkError, match=message):
         jobs.store.eacct(asked)
 
 
 def test_a_step_sums_its_nodes_energy_and_averages_their_ratios(lab):
-    lab.ingest(lab.ear(signature(1, 0, 0, 100, 400, app=1, PERC_MPI=10, MEM_GBS=5), signature(1, 0, 0, 200, 100, "n2", app=1, PERC_MPI=30, MEM_GBS=7)))
-    row = lab.store.eacct("1.0")["nodes", "power_w", "duration_s", "energy_j", "mpi_pct", "mem_gb_per_s"].row(0)
+    lab.ingest(
+        lab.ear(
+            signature(1, 0, 0, 100, 400, app=1, PERC_MPI=10, MEM_GBS=5),
+            signature(1, 0, 0, 200, 100, "n2", app=1, PERC_MPI=30, MEM_GBS=7),
+        )
+    )
+    row = lab.store.eacct("1.0")["nodes", "power_w", "duration_s", "energy_j", "mpi_pct", "mem_gb_per_s"].row(
+        0
+    )
     assert row == (2, 500, 150, 60_000, 20, 12)
-    assert lab.store.eacct("1.0", per_node=True)["node", "energy_j"].rows() == [("n1", 40_000), ("n2", 20_000)]
+    assert lab.store.eacct("1.0", per_node=True)["node", "energy_j"].rows() == [
+        ("n1", 40_000),
+        ("n2", 20_000),
+    ]
 
 
 def test_applications_in_one_step_stay_apart(sample):
@@ -88,7 +116,9 @@ def test_applications_in_one_step_stay_apart(sample):
 
 
 def test_the_power_signature(lab):
-    lab.ingest(lab.ear(signature(1, 0, 0, 100, 400, app=1, NODEMGR_DC_NODE_POWER_W=390, NODEMGR_TIME_SEC=104)))
+    lab.ingest(
+        lab.ear(signature(1, 0, 0, 100, 400, app=1, NODEMGR_DC_NODE_POWER_W=390, NODEMGR_TIME_SEC=104))
+    )
     assert lab.store.eacct("1.0", power_signature=True)["power_w", "duration_s"].row(0) == (390, 104)
 
 
@@ -102,7 +132,10 @@ def test_slices_follow_the_samples_and_show_the_jobs_share(lab):
 
 
 def test_slices_of_gpu_samples_leave_the_estimate_out(lab):
-    lab.ingest(lab.samples(steady("n1", 300, 0, 60, step=1, gpu=0, util_pct=90)), lab.sacct(job(1, 0, 30, tres="cpu=8,gres/gpu=1")))
+    lab.ingest(
+        lab.samples(steady("n1", 300, 0, 60, step=1, gpu=0, util_pct=90)),
+        lab.sacct(job(1, 0, 30, tres="cpu=8,gres/gpu=1")),
+    )
     assert lab.store.eacct(1, loops=True)["power_w", "gpu_power_w"].rows() == [approx((300, 300))] * 3
     assert lab.store.eacct(1)["gpu_util_pct"].item() == 90
     done = lab.tk("eacct", "-F", "jpe")
@@ -111,9 +144,13 @@ def test_slices_of_gpu_samples_leave_the_estimate_out(lab):
 
 
 def test_events(lab):
-    events = lab.write("occurred_at,job_id,node,event_type,value\n2026-03-02T00:00:30Z,1,n1,policy_error,2\n2026-03-02T00:00:40Z,2,n1,other,3\n")
+    events = lab.write(
+        "occurred_at,job_id,node,event_type,value\n2026-03-02T00:00:30Z,1,n1,policy_error,2\n2026-03-02T00:00:40Z,2,n1,other,3\n"
+    )
     lab.ingest(events, lab.sacct(job(1, 0, 60)))
-    assert lab.store.eacct(1, events=True)["occurred_at", "event_type", "value"].rows() == [(at(30), "policy_error", 2)]
+    assert lab.store.eacct(1, events=True)["occurred_at", "event_type", "value"].rows() == [
+        (at(30), "policy_error", 2)
+    ]
 
 
 def test_csv_has_ears_columns_and_no_estimates(lab, tmp_path):
@@ -121,12 +158,17 @@ def test_csv_has_ears_columns_and_no_estimates(lab, tmp_path):
     rows = list(csv.DictReader(lab.tk("eacct", "--csv", "-").stdout.splitlines(), delimiter=";"))
     assert len(rows[0]) == 153
     names = ("JOBID", "STEPID", "NODENAME", "JOBNAME", "DC_NODE_POWER_W", "TIME_SEC")
-    assert [[row[name] for name in names] for row in rows] == [["1", "4294967291", node, "'=1+1,x", "250.000000", "100.000000"] for node in ("n1", "n2")]
+    assert [[row[name] for name in names] for row in rows] == [
+        ["1", "4294967291", node, "'=1+1,x", "250.000000", "100.000000"] for node in ("n1", "n2")
+    ]
 
 
 @pytest.mark.parametrize("source", ["ear", "samples"])
 def test_loops_read_back_from_csv(lab, tmp_path, source):
-    ear, samples = lab.ear(*(loop(1, 0, t, 100 + t) for t in range(10, 61, 10))), lab.samples(steady("n1", 100, 0, 60))
+    ear, samples = (
+        lab.ear(*(loop(1, 0, t, 100 + t) for t in range(10, 61, 10))),
+        lab.samples(steady("n1", 100, 0, 60)),
+    )
     lab.ingest({"ear": ear, "samples": samples}[source], lab.sacct(job(1, 0, 60)))
     assert lab.tk("eacct", "-j", 1, "-r", "--csv", tmp_path / "loops.csv").returncode == 0
     copy = Lab(tmp_path / "copy")

@@ -18,7 +18,9 @@ def test_the_white_papers_carbon(lab):
     assert (report["carbon_g"].item(), report["cost"].item()) == (approx(67_430, abs=5), None)
 
 
-@pytest.mark.parametrize(("site", "grams", "note"), [("", 481, "mean for the world"), ('country = "fr"', 56, "2023 mean for FR")])
+@pytest.mark.parametrize(
+    ("site", "grams", "note"), [("", 481, "mean for the world"), ('country = "fr"', 56, "2023 mean for FR")]
+)
 def test_without_a_factor_it_says_which_it_assumed(lab, site, grams, note):
     lab.configure(site)
     lab.ingest(lab.sacct(job(1, 0, HOUR, energy=KWH)))
@@ -43,7 +45,9 @@ def test_a_cost_that_is_partly_unknown_is_null(lab):
 
 
 def test_a_new_tariff_does_not_reprice_old_days(lab):
-    lab.configure('timezone = "America/New_York"\nprice_per_kwh = [{ value = 0.1 }, { from = 2026-03-04, value = 0.3 }]')
+    lab.configure(
+        'timezone = "America/New_York"\nprice_per_kwh = [{ value = 0.1 }, { from = 2026-03-04, value = 0.3 }]'
+    )
     lab.ingest(lab.sacct(job(1, 5 * HOUR, 4 * DAY + 5 * HOUR, energy=96 * KWH)), tz="UTC")
     assert lab.store.ereport(by="day").sort("name")["cost"].to_list() == approx([2.4, 2.4, 7.2, 7.2])
 
@@ -62,8 +66,16 @@ def test_days_and_months_follow_the_sites_clock(lab):
 @pytest.fixture
 def cluster(lab):
     lab.configure('departments.science = ["phys", "chem"]\nnode_types.fat = { nodes = "n1", island = 3 }')
-    jobs = [job(1, 0, HOUR, account="phys"), job(2, HOUR, 3 * HOUR, user="bob", account="chem"), job(3, 0, HOUR, "n2", user="", energy=KWH // 2)]
-    lab.ingest(lab.samples(steady("n1", 1000, 0, 7 * HOUR)), lab.sacct(*jobs), lab.sacct({"id": 4, "user": "ann", "elapsed": HOUR, "energy": 8 * KWH}))
+    jobs = [
+        job(1, 0, HOUR, account="phys"),
+        job(2, HOUR, 3 * HOUR, user="bob", account="chem"),
+        job(3, 0, HOUR, "n2", user="", energy=KWH // 2),
+    ]
+    lab.ingest(
+        lab.samples(steady("n1", 1000, 0, 7 * HOUR)),
+        lab.sacct(*jobs),
+        lab.sacct({"id": 4, "user": "ann", "elapsed": HOUR, "energy": 8 * KWH}),
+    )
     return lab
 
 
@@ -80,5 +92,8 @@ def test_every_kind_of_line(cluster):
 
 def test_filters_combine(cluster):
     done = cluster.tk("ereport", "-u", "all", "-i", "3", "--department", "science", "--json")
-    assert [(row["name"], row["energy_j"]) for row in json.loads(done.stdout)] == [("bob", 2 * KWH), ("ann", KWH)]
+    assert [(row["name"], row["energy_j"]) for row in json.loads(done.stdout)] == [
+        ("bob", 2 * KWH),
+        ("ann", KWH),
+    ]
     assert cluster.store.ereport(user="' OR true --").is_empty()

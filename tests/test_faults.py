@@ -21,7 +21,9 @@ NODE_HOUR_J = 100 * HOUR
 
 
 def hour_of_samples(lab, hour):
-    return lab.samples([row for node in NODES for row in steady(node, 100, hour * HOUR, (hour + 1) * HOUR, step=10)])
+    return lab.samples(
+        [row for node in NODES for row in steady(node, 100, hour * HOUR, (hour + 1) * HOUR, step=10)]
+    )
 
 
 def start(lab, path):
@@ -76,19 +78,30 @@ def test_two_at_once_one_with_jobs_and_one_with_their_samples(lab):
     with reading(lab):
         for hour in range(1, 4):
             # Their counter agrees with the meter, so the total is whole whichever commits first.
-            jobs = lab.sacct(*(job(f"{hour}{node[1:]:0>2}", hour * HOUR, (hour + 1) * HOUR, node, energy=NODE_HOUR_J) for node in NODES))
+            jobs = lab.sacct(
+                *(
+                    job(f"{hour}{node[1:]:0>2}", hour * HOUR, (hour + 1) * HOUR, node, energy=NODE_HOUR_J)
+                    for node in NODES
+                )
+            )
             processes = [start(lab, path) for path in (jobs, hour_of_samples(lab, hour))]
             assert [process.wait() for process in processes] == [0, 0]
     assert lab.store.check() == []
-    assert list(lab.energy("evidence = 'meter' AND run_id IS NOT NULL").values()) == [NODE_HOUR_J] * 3 * len(NODES)
+    assert list(lab.energy("evidence = 'meter' AND run_id IS NOT NULL").values()) == [NODE_HOUR_J] * 3 * len(
+        NODES
+    )
 
 
 @pytest.mark.parametrize("limit_bytes", [0, 2000, 5000])
 def test_a_write_that_is_refused_changes_nothing(lab, limit_bytes):
     lab.ingest(hour_of_samples(lab, 0))
-    path = lab.samples([{"t": t, "node": "x", "power_w": random.Random(t).uniform(1, 999)} for t in range(2000)])
+    path = lab.samples(
+        [{"t": t, "node": "x", "power_w": random.Random(t).uniform(1, 999)} for t in range(2000)]
+    )
     before = set(lab.root.rglob("*"))
-    done = lab.tk("ingest", path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes,) * 2))
+    done = lab.tk(
+        "ingest", path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes,) * 2)
+    )
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert set(lab.root.rglob("*")) == before
     assert lab.ingest(path).added == 2000
@@ -98,7 +111,10 @@ def test_a_write_that_is_refused_changes_nothing(lab, limit_bytes):
 def small_disk(lab):
     """Moves the store to a file system of its own."""
     saved = shutil.copytree(lab.root, lab.folder / "saved")
-    if os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m,mode=700", "tmpfs", lab.root]).returncode:
+    if (
+        os.geteuid()
+        or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m,mode=700", "tmpfs", lab.root]).returncode
+    ):
         pytest.skip("mounting a small file system needs root")
     shutil.copytree(saved, lab.root, dirs_exist_ok=True)
     yield

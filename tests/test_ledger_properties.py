@@ -29,7 +29,18 @@ def random_jobs(rng):
         energy = int(len(nodes) * length * rng.uniform(100, 900)) if rng.random() < 0.7 else ""
         owner = {"user": f"u{number % 5}", "account": f"a{number % 3}", "name": f"app{number % 7}"}
         tres = f"cpu={rng.randint(2, 40)}{gpus}"
-        jobs.append(job(number, start, start + length, ",".join(nodes), submit=start - 60, energy=energy, tres=tres, **owner))
+        jobs.append(
+            job(
+                number,
+                start,
+                start + length,
+                ",".join(nodes),
+                submit=start - 60,
+                energy=energy,
+                tres=tres,
+                **owner,
+            )
+        )
     return jobs
 
 
@@ -37,7 +48,9 @@ def random_series(rng, node, low_w, high_w, gaps=True, **fields):
     t, step, rows = rng.randrange(HOUR), rng.choice([120, 280, 1000, 2 * HOUR]), []
     while t < SPAN_S:
         rows.append({"t": t, "node": node, "power_w": rng.randint(low_w, high_w)} | fields)
-        t += round(step * rng.uniform(0.8, 1.05) * (rng.choice([4, 6, 30]) if gaps and rng.random() < 0.03 else 1), 3)
+        t += round(
+            step * rng.uniform(0.8, 1.05) * (rng.choice([4, 6, 30]) if gaps and rng.random() < 0.03 else 1), 3
+        )
     return rows
 
 
@@ -46,7 +59,9 @@ def random_facts(rng):
     jobs = random_jobs(rng)
     running = [record | {"end": None, "state": "RUNNING", "energy": "", "elapsed": int(record["elapsed"] * part)}
                for record in rng.sample(jobs, 6) for part in (0.3, 0.6)]  # fmt: skip
-    with_ear = [(record["id"], record["start"], record["end"], record["nodes"][:2]) for record in rng.sample(jobs, 4)]
+    with_ear = [
+        (record["id"], record["start"], record["end"], record["nodes"][:2]) for record in rng.sample(jobs, 4)
+    ]
     bound = rng.choice(jobs)
     return [
         ("sacct", jobs + running),
@@ -86,7 +101,11 @@ def test_order_repetition_and_splitting_change_nothing(tmp_path, seed, monkeypat
 
 
 def _when(row):
-    return row[0] if isinstance(row, tuple) else next(row[key] for key in ("t", "start", "TIMESTAMP", "START_TIME") if key in row)
+    return (
+        row[0]
+        if isinstance(row, tuple)
+        else next(row[key] for key in ("t", "start", "TIMESTAMP", "START_TIME") if key in row)
+    )
 
 
 @pytest.mark.parametrize("seed", range(10, 13))

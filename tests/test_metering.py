@@ -20,7 +20,9 @@ def series(points, column="power_w", **fields):
         pytest.param([(0, 100), (10, None), (20, 100)], 2000, id="a null loses no interval"),
         pytest.param([(t, 100) for t in (0, 10, 20, 320, 330)], 33_000, id="five minutes are bridged"),
         pytest.param([(t, 100) for t in (0, 10, 20, 321, 331)], 3000, id="a longer gap is not"),
-        pytest.param([(h * HOUR, 100) for h in (0, 1, 2, 7, 8)], 800 * HOUR, id="five usual steps are bridged"),
+        pytest.param(
+            [(h * HOUR, 100) for h in (0, 1, 2, 7, 8)], 800 * HOUR, id="five usual steps are bridged"
+        ),
         pytest.param([(h * HOUR, 100) for h in (0, 1, 2, 8, 9)], 300 * HOUR, id="six are not"),
         pytest.param([(0, 100), (DAY, 100)], 100 * DAY, id="a lone pair"),
         pytest.param([(0, 100), (3 * DAY, 100)], None, id="never more than two days"),
@@ -63,7 +65,10 @@ def test_sampled_energy_is_cut_at_quarter_hours(lab):
 
 
 def test_a_gap_lowers_coverage_and_is_estimated(lab):
-    lab.ingest(lab.samples(steady("n1", 100, 0, 900) + steady("n1", 100, 2700, HOUR)), lab.sacct(job(1, 0, HOUR, cpus=10)))
+    lab.ingest(
+        lab.samples(steady("n1", 100, 0, 900) + steady("n1", 100, 2700, HOUR)),
+        lab.sacct(job(1, 0, HOUR, cpus=10)),
+    )
     # Ten cores at the usual load draw 10 x (2 + 0.8 x 4) = 52 W.
     assert lab.rows("SELECT measured_j, estimated_j, coverage FROM job_energy") == [(180_000, 52 * 1800, 0.5)]
 
@@ -79,4 +84,8 @@ def test_two_inputs_merge_field_by_field(lab):
     lab.ingest(lab.samples(steady("n1", 100, 0, 60)))
     summary = lab.ingest(lab.samples(series([(0, 55), (120, 56)], "cpu_temp_c")))
     assert summary.added == 1
-    assert lab.rows("SELECT power_w, cpu_temp_c FROM node_samples ORDER BY sampled_at") == [(100, 55), (100, None), (None, 56)]
+    assert lab.rows("SELECT power_w, cpu_temp_c FROM node_samples ORDER BY sampled_at") == [
+        (100, 55),
+        (100, None),
+        (None, 56),
+    ]

@@ -58,7 +58,13 @@ def test_it_cannot_change_the_store(lab, statement):
 
 
 def test_temporary_tables_parameters_and_listings(sample):
-    assert sample.sql("CREATE TEMP TABLE t AS FROM jobs WHERE name <> 'copy'; SELECT count(*) FROM t WHERE job_id = $id", id="1514938").item() == 1
+    assert (
+        sample.sql(
+            "CREATE TEMP TABLE t AS FROM jobs WHERE name <> 'copy'; SELECT count(*) FROM t WHERE job_id = $id",
+            id="1514938",
+        ).item()
+        == 1
+    )
     assert set(sample.sql("SHOW TABLES")["name"]) == view_names()
     assert sample.sql("PIVOT jobs ON partition USING count(*) GROUP BY cluster").height == 1
 
@@ -73,12 +79,16 @@ def test_any_duckdb_can_open_the_store(sample):
 def test_json_spells_times_in_utc(lab):
     query = "SELECT TIMESTAMP '2026-03-02 10:00:00.5' AS a, TIMESTAMPTZ '2026-03-02 10:00:00+02' AS b, 'nan'::DOUBLE AS c"
     done = lab.tk("sql", "--json", input=query, env={"TZ": "Asia/Tokyo"})
-    assert json.loads(done.stdout) == [{"a": "2026-03-02T10:00:00.500Z", "b": "2026-03-02T08:00:00Z", "c": None}]
+    assert json.loads(done.stdout) == [
+        {"a": "2026-03-02T10:00:00.500Z", "b": "2026-03-02T08:00:00Z", "c": None}
+    ]
 
 
 @pytest.mark.parametrize("flag", ["--csv", "--parquet"])
 def test_exported_views_are_ingested_as_those_views(lab, tmp_path, flag):
-    jobs = lab.sacct(job(1, 0, 600, tres="cpu=8,gres/gpu=1", name="=sum(a1)"), job(2, 0, 600, "n[2-3]", energy=7000))
+    jobs = lab.sacct(
+        job(1, 0, 600, tres="cpu=8,gres/gpu=1", name="=sum(a1)"), job(2, 0, 600, "n[2-3]", energy=7000)
+    )
     lab.ingest(jobs, lab.samples(steady("n1", 500, 0, 900)), lab.samples(steady("n1", 200, 0, 900, gpu=0)))
     copy = Lab(tmp_path / "copy", 'timezone = "Asia/Tokyo"')
     for view in ("jobs", "node_samples", "gpu_samples"):
@@ -92,7 +102,9 @@ def test_exported_views_are_ingested_as_those_views(lab, tmp_path, flag):
 def test_the_prompt_survives_a_mistake_and_keeps_history(lab, tmp_path):
     terminal, side = pty.openpty()
     command = [sys.executable, "-m", "telemetry_kit", "sql", "--store", lab.root]
-    with subprocess.Popen(command, stdin=side, stdout=side, stderr=side, env=os.environ | {"XDG_STATE_HOME": str(tmp_path)}) as process:
+    with subprocess.Popen(
+        command, stdin=side, stdout=side, stderr=side, env=os.environ | {"XDG_STATE_HOME": str(tmp_path)}
+    ) as process:
         shown = b""
         for line in (b"SELECT nonsense;", b"SELECT 6 *", b"7 AS answer;", b".quit"):
             seen = len(shown)

@@ -54,7 +54,12 @@ def test_forgetting_keeps_what_another_input_gave_too(lab):
 
 def test_two_hosts_logs_never_merge(lab):
     rows = [f"2026/03/02 00:00:{second:02}.000, 0, {{}} W\n" for second in range(11)]
-    lab.ingest(*(lab.write("timestamp, index, power.draw [W]\n" + "".join(rows).replace("{}", watts)) for watts in ("100", "300")))
+    lab.ingest(
+        *(
+            lab.write("timestamp, index, power.draw [W]\n" + "".join(rows).replace("{}", watts))
+            for watts in ("100", "300")
+        )
+    )
     assert lab.rows("SELECT count(DISTINCT node), sum(energy_j) FROM energy_ledger") == [(2, 4000)]
 
 
@@ -113,7 +118,11 @@ def test_pruning_keeps_the_ledger_and_charges_late_jobs_pro_rata(lab):
     lab.store.rebuild()
     assert lab.tables()["stored.charges"].equals(before)
     lab.ingest(lab.sacct(job(1, 0, 450), job(2, HOUR, HOUR + 60)))
-    assert lab.energy() == {"1": 450 * 107.5, "2": 60 * 160.5, None: 160 * 2 * HOUR - 450 * 107.5 - 60 * 160.5}
+    assert lab.energy() == {
+        "1": 450 * 107.5,
+        "2": 60 * 160.5,
+        None: 160 * 2 * HOUR - 450 * 107.5 - 60 * 160.5,
+    }
     with pytest.raises(TkError, match="pruned"):
         lab.store.forget("input0.txt")
 
@@ -174,7 +183,9 @@ def test_check_names_damage_and_rebuild_mends_derived_files(lab, tmp_path):
 def test_check_notices_a_ledger_that_does_not_balance(lab):
     lab.ingest(lab.samples(steady("n1", 100, 0, 1800)))
     with Draft(lab.root) as draft:
-        draft.transact(lambda: draft.rewrite("charges", draft.files("charges"), f"from_ms > {at(0).timestamp() * 1000}"))
+        draft.transact(
+            lambda: draft.rewrite("charges", draft.files("charges"), f"from_ms > {at(0).timestamp() * 1000}")
+        )
     assert sorted(lab.store.check()) == [
         "node n1 metered 180000000 mJ, but 90000000 mJ is charged",
         "the rollup for 2026-03-02 differs from the ledger",
@@ -182,7 +193,9 @@ def test_check_notices_a_ledger_that_does_not_balance(lab):
 
 
 def test_a_newer_format_is_refused_by_name(lab):
-    (lab.root / "catalog" / f"{1:012}.json").write_text(json.dumps({"format_version": 2, "tables": "anything"}))
+    (lab.root / "catalog" / f"{1:012}.json").write_text(
+        json.dumps({"format_version": 2, "tables": "anything"})
+    )
     with pytest.raises(TkError, match="store format 2"):
         telemetry_kit.open(lab.root)
 

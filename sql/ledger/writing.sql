@@ -1,11 +1,20 @@
--- Widens what is dirty over the charges that touch it, so that none is replaced by halves.
-CREATE OR REPLACE TABLE reading AS
-WITH spans AS (
+-- What must be charged again: what is dirty, the charges that meet it, so that none is replaced by halves,
+-- and those within `reached` that rest on a counter.
+CREATE OR REPLACE TABLE writing AS
+WITH changed AS (
     FROM hull(dirty)
+),
+
+spans AS (
+    FROM changed
     UNION ALL
     SELECT place, charge.from_ms, charge.to_ms
-    FROM stored.charges AS charge JOIN hull(dirty) AS region USING (place)
-    WHERE charge.from_ms <= region.to_ms AND region.from_ms <= charge.to_ms
+    FROM stored.charges AS charge JOIN changed USING (place)
+    WHERE charge.from_ms <= changed.to_ms AND changed.from_ms <= charge.to_ms
+    UNION ALL
+    SELECT place, charge.from_ms, charge.to_ms
+    FROM stored.charges AS charge JOIN reached USING (place)
+    WHERE evidence = 'counter' AND charge.from_ms < reached.to_ms AND reached.from_ms < charge.to_ms
 )
 
 FROM hull(spans);

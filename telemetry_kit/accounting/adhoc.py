@@ -12,9 +12,13 @@ from telemetry_kit.schema import DERIVED, FACTS, TEXT, VIEW_COLUMNS
 from telemetry_kit.store import Snapshot
 from telemetry_kit.store.snapshot import sql_file, view_names
 
-_ALLOWED = re.compile(r"(create\s+(or\s+replace\s+)?temp(orary)?\s+(table|view|macro)|pivot)\b", re.IGNORECASE)
+_ALLOWED = re.compile(
+    r"(create\s+(or\s+replace\s+)?temp(orary)?\s+(table|view|macro)|pivot)\b", re.IGNORECASE
+)
 _EXPLAIN = re.compile(r"^\s*explain\s*(analy[sz]e\b|\([^)]*\))?", re.IGNORECASE)
-_LISTS_VIEWS = re.compile(r"\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|sqlite_\w+|query(_table)?\s*\()", re.IGNORECASE)
+_LISTS_VIEWS = re.compile(
+    r"\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|sqlite_\w+|query(_table)?\s*\()", re.IGNORECASE
+)
 
 
 def query(store: Snapshot, sql: str, values: dict[str, object] | None = None) -> Answer:
@@ -37,7 +41,9 @@ def _require_harmless(store: Snapshot, kind: StatementType, sql: str, values: di
     code = re.sub(r"^(\s|--.*|/\*[\s\S]*?\*/)+", "", sql)
     if kind == StatementType.EXPLAIN and (inner := _EXPLAIN.sub("", code)) != code:
         return _require_harmless(store, store.db.extract_statements(inner)[0].type, inner, values)
-    is_read = kind in (StatementType.SELECT, StatementType.MULTI) and not code.lower().startswith(("copy", "alter", "import"))
+    is_read = kind in (StatementType.SELECT, StatementType.MULTI) and not code.lower().startswith(
+        ("copy", "alter", "import")
+    )
     if is_read or _ALLOWED.match(code):
         # A COPY may stand inside a query, as a common table expression.
         if not re.search(r"\bcopy\b", code, re.IGNORECASE):
@@ -53,7 +59,9 @@ def describe(store: Snapshot, view: str | None = None) -> Answer:
         rows = [(name, _summary(sql_file(f"views/{name}"))) for name in sorted(view_names())]
         store.load("listing", {"view": TEXT, "rows": TEXT}, rows)
     elif view in view_names():
-        store.load("listing", dict.fromkeys(("column", "type", "unit", "meaning"), TEXT), _columns(store, view))
+        store.load(
+            "listing", dict.fromkeys(("column", "type", "unit", "meaning"), TEXT), _columns(store, view)
+        )
     else:
         raise TkError(f"there is no view {view!r}; the views are {', '.join(sorted(view_names()))}")
     return Answer(store.db.table("listing"))
@@ -70,7 +78,10 @@ def _columns(store: Snapshot, view: str) -> Iterator[tuple[str, str, str, str]]:
     stored = FACTS.get({"job_steps": "step_records"}.get(view, view), DERIVED["runs"])
     known = {
         name: meaning
-        for columns in (*(table.columns for table in (*FACTS.values(), DERIVED["runs"], stored)), VIEW_COLUMNS.get(view, {}))
+        for columns in (
+            *(table.columns for table in (*FACTS.values(), DERIVED["runs"], stored)),
+            VIEW_COLUMNS.get(view, {}),
+        )
         for name, (_, meaning) in columns.items()
     }
     for name, kind, *_ in store.run(f"DESCRIBE {view}").fetchall():
@@ -103,4 +114,6 @@ def shell_script(store: Snapshot) -> str:
     """SQL that gives any DuckDB the views of this commit."""
     store.require_current()
     views = dict(store.definitions(" ".join(sorted(view_names()))))
-    return sql_file("macros") + "".join(f"\nCREATE VIEW {name} AS\n{sql.strip()};\n" for name, sql in views.items())
+    return sql_file("macros") + "".join(
+        f"\nCREATE VIEW {name} AS\n{sql.strip()};\n" for name, sql in views.items()
+    )

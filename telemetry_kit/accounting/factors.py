@@ -59,7 +59,9 @@ class Factors:
             return " and ".join(f"{value:g}" for value in dict.fromkeys(values))
 
         def is_set(steps: list[tuple[int, float]]) -> bool:
-            return all(_value(steps, max(period.to_ms - 1, 0) or FOREVER_MS) is not None for period in periods)
+            return all(
+                _value(steps, max(period.to_ms - 1, 0) or FOREVER_MS) is not None for period in periods
+            )
 
         pue = f"PUE {listed(period.pue for period in periods)}{'' if is_set(self._pue) else ' (1 where none is set)'}"
         fixed = f"{listed(period.carbon_g_per_kwh for period in periods)} g/kWh"
@@ -83,5 +85,7 @@ def _value(steps: list[tuple[int, float]], at_ms: int) -> float | None:
 
 def load_periods(store: Snapshot, periods: Sequence[Period]) -> None:
     """Makes the table `periods`, and the macros that price energy with it."""
-    store.load("periods", dict(zip(Period._fields, (TEXT, LONG, LONG, REAL, REAL, REAL), strict=True)), periods)
+    store.load(
+        "periods", dict(zip(Period._fields, (TEXT, LONG, LONG, REAL, REAL, REAL), strict=True)), periods
+    )
     store.db.execute(sql_file("queries/pricing"))

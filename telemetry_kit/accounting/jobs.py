@@ -17,7 +17,9 @@ _NOT_OF_STEPS = "sampled_at, iteration_s, elapsed_s"
 _NOT_OF_LOOPS = "nodes, started_at, ended_at, measured_j, estimated_j, coverage, bound, carbon_g"
 
 
-def steps(store: Snapshot, selection: Selection, per_node: bool = False, power_signature: bool = False) -> Answer:
+def steps(
+    store: Snapshot, selection: Selection, per_node: bool = False, power_signature: bool = False
+) -> Answer:
     """A row for each run (step `sb`) and for each of its steps and applications."""
     scope, notes = pick(store, selection)
     load_periods(store, Factors(store.site).all_periods())
@@ -25,19 +27,25 @@ def steps(store: Snapshot, selection: Selection, per_node: bool = False, power_s
     _define(store, query, scope)
     store.execute(query, per_node=per_node, power_signature=power_signature)
     missing = "SELECT job_id || '.' || step FROM (SELECT run_id, job_id, unnest(steps) AS step FROM picked)"
-    found = "SELECT job_id || '.' || step_id FROM (SELECT run_id, step_id FROM lines) JOIN picked USING (run_id)"
+    found = (
+        "SELECT job_id || '.' || step_id FROM (SELECT run_id, step_id FROM lines) JOIN picked USING (run_id)"
+    )
     if unknown := store.db.execute(f"{missing} EXCEPT {found}").fetchall():
         if not store.db.execute("FROM lines LIMIT 1").fetchall():
             raise TkError(f"the store has no step {unknown[0][0]}")
         notes += [f"The store has no step {step}." for (step,) in sorted(unknown)[:5]]
-    return Answer(store.db.sql(f"SELECT * EXCLUDE ({_NOT_OF_STEPS}) FROM ({sql_file('queries/figures')})"), notes)
+    return Answer(
+        store.db.sql(f"SELECT * EXCLUDE ({_NOT_OF_STEPS}) FROM ({sql_file('queries/figures')})"), notes
+    )
 
 
 def loops(store: Snapshot, selection: Selection) -> Answer:
     """EAR's loops; for a run without any, 10 s slices of the power samples on its nodes."""
     scope, notes = pick(store, selection)
     columns = {name: kind for name, (kind, _) in FACTS["loop_signatures"].columns.items()} | _LOOP_EXTRAS
-    store.db.execute(f"CREATE OR REPLACE TABLE lines ({', '.join(f'{name} {kind}' for name, kind in columns.items())})")
+    store.db.execute(
+        f"CREATE OR REPLACE TABLE lines ({', '.join(f'{name} {kind}' for name, kind in columns.items())})"
+    )
     if store.files("loop_signatures", scope._replace(spans_ms=None)):
         _define(store, sql_file("queries/loops"), scope)
         store.execute(sql_file("queries/loops"))
@@ -63,7 +71,10 @@ _LOOP_EXTRAS = {
     "nodes": "INT",
     "bound": "VARCHAR",
     **dict.fromkeys(("started_at", "ended_at"), "TIMESTAMP"),
-    **dict.fromkeys(("duration_s", "energy_j", "measured_j", "estimated_j", "coverage", "carbon_g", "gpu_power_w"), "DOUBLE"),
+    **dict.fromkeys(
+        ("duration_s", "energy_j", "measured_j", "estimated_j", "coverage", "carbon_g", "gpu_power_w"),
+        "DOUBLE",
+    ),
 }
 
 
@@ -84,4 +95,6 @@ def events(store: Snapshot, selection: Selection) -> Answer:
 def _define(store: Snapshot, query: str, scope: Scope) -> None:
     """Records are found by id alone, since one with a wrong clock lies outside its run; the rest by time."""
     store.define(query, scope)
-    store.define("stored.step_records stored.app_signatures stored.loop_signatures", scope._replace(spans_ms=None))
+    store.define(
+        "stored.step_records stored.app_signatures stored.loop_signatures", scope._replace(spans_ms=None)
+    )

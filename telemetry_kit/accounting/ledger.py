@@ -36,7 +36,9 @@ class Ledger:
     def note(self, facts: Mapping[str, Sequence[File]], where: str = "true") -> None:
         show_as_changed(self.draft, facts, where)
         self._run("note")
-        self._ingest_ids += [edge for files in facts.values() for file in files for edge in file.ingest_ids or ()]
+        self._ingest_ids += [
+            edge for files in facts.values() for file in files for edge in file.ingest_ids or ()
+        ]
 
     def settle(self) -> None:
         draft = self.draft
@@ -58,7 +60,9 @@ class Ledger:
 
     def _derive_runs_and_claims(self) -> None:
         draft = self.draft
-        while draft.one(sql_file("ledger/standing_runs"), draft.jobs_scope("touched")._replace(jobs_table=None))[0]:
+        while draft.one(
+            sql_file("ledger/standing_runs"), draft.jobs_scope("touched")._replace(jobs_table=None)
+        )[0]:
             pass
         records = draft.jobs_scope("touched")
         standing = records._replace(spans_ms=draft.region_scope("standing_runs").spans_ms)
@@ -81,24 +85,35 @@ class Ledger:
 
     def _derive_charges(self) -> None:
         draft = self.draft
-        self._run("writing", draft.region_scope("dirty"))
-        # A change moves the totals that it touches, and with them the counters that overlap those. To work
-        # those out takes the totals that touch them, and the counters that overlap these.
-        self._spread(2)
-        draft.run("CREATE OR REPLACE TABLE writing AS FROM reading")
-        self._spread(2)
+        # A change moves the totals that it touches, and with them the counters that overlap those.
+        self._reach("FROM dirty")
+        self._run("writing", draft.region_scope("reached"))
+        # To work out a total takes all of its span, and for a counter also the counters that overlap it.
+        self._reach(sql_file("ledger/unmetered"), draft.region_scope("writing"))
+        draft.run(
+            "CREATE OR REPLACE TABLE reading AS WITH spans AS (FROM writing UNION ALL FROM reached) FROM hull(spans)"
+        )
         self._run("slices", draft.region_scope("reading"))
         for name in ("gpus", "ear", "counters", "cells", "charges"):
             self._run(name)
-        draft.replace("charges", draft.region_scope("writing"), starting_in("writing", "place"), "FROM new_charges")
-        self._roll_up("SELECT *, 1 AS sign FROM charges_inserted UNION ALL BY NAME SELECT *, -1 AS sign FROM charges_removed")
+        draft.replace(
+            "charges", draft.region_scope("writing"), starting_in("writing", "place"), "FROM new_charges"
+        )
+        self._roll_up(
+            "SELECT *, 1 AS sign FROM charges_inserted UNION ALL BY NAME SELECT *, -1 AS sign FROM charges_removed"
+        )
 
-    def _spread(self, steps: int) -> None:
+    def _reach(self, spans: str, scope: Scope = EVERYTHING) -> None:
+        """Leaves in `reached` the spans, the totals that touch them, and the totals that touch those."""
         draft = self.draft
-        extent = draft.one("SELECT count(*), sum(to_ms - from_ms) FROM reading")
-        for _ in range(steps):
+        extent = draft.one(
+            f"""CREATE OR REPLACE TABLE reached AS WITH spans AS ({spans}) FROM hull(spans);
+            SELECT count(*), sum(to_ms - from_ms) FROM reached""",
+            scope,
+        )
+        for _ in range(2):
             # A run's other nodes may lie outside the region, but its times do not.
-            scope = draft.region_scope("reading")._replace(nodes=None)
+            scope = draft.region_scope("reached")._replace(nodes=None)
             if extent == (extent := draft.one(sql_file("ledger/spread"), scope)):
                 break
 
@@ -120,7 +135,9 @@ class Ledger:
         scope = Scope(draft.run("FROM repriced").fetchall())
         charges = draft.scan("charges", draft.files("charges", scope))
         days = "SELECT unnest(range(from_ms, to_ms, day_ms())) FROM repriced"
-        self._roll_up(f"SELECT *, 1 AS sign FROM ({charges}) WHERE floor_ms(from_ms, day_ms()) IN ({days})", afresh=True)
+        self._roll_up(
+            f"SELECT *, 1 AS sign FROM ({charges}) WHERE floor_ms(from_ms, day_ms()) IN ({days})", afresh=True
+        )
 
 
 def show_as_changed(draft: Draft, facts: Mapping[str, Sequence[File]], where: str = "true") -> None:

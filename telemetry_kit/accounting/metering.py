@@ -9,9 +9,10 @@ QUARTER_MS = 900_000
 BATCH_ROWS = 3_000_000  # these two bound the memory that a batch takes
 BATCH_MS = 32 * DAY_MS
 
-# How far to look for a meter's neighbouring samples: an hour nearly always does, and the rule for gaps
-# never looks past four days.
-NEAR_MS, FAR_MS = 3_600_000, 4 * DAY_MS
+# How far to look for a meter's neighbouring samples. The first nearly always does, and the rule for gaps
+# never looks past the last.
+REACHES_MS = (600_000, 7_200_000, 4 * DAY_MS)
+FAR_MS = REACHES_MS[-1]
 
 
 def derive_metered(draft: Draft) -> None:
@@ -60,16 +61,17 @@ def _widen(draft: Draft, spans: str) -> dict[str, int]:
         SELECT *, from_ms AS core_from_ms, to_ms AS core_to_ms, false AS is_settled FROM hull(spans)"""
     )
     unsettled = "(FROM widening WHERE NOT is_settled)"
-    for reach_ms in (NEAR_MS, FAR_MS):
-        if files := _sample_files(draft, draft.region_scope(_margins(unsettled, FAR_MS))):
-            draft.run(
-                sql_file("ledger/widen"),
-                draft.region_scope(_margins(unsettled, reach_ms)),
-                reach_ms=reach_ms,
-                oldest_ms=min(file.span_ms[0] for file in files if file.span_ms),
-                newest_ms=max(file.span_ms[1] for file in files if file.span_ms),
-                **_extent(draft, unsettled),
-            )
+    for reach_ms in REACHES_MS:
+        if not (files := _sample_files(draft, draft.region_scope(_margins(unsettled, FAR_MS)))):
+            break
+        draft.run(
+            sql_file("ledger/widen"),
+            draft.region_scope(_margins(unsettled, reach_ms)),
+            reach_ms=reach_ms,
+            oldest_ms=min(file.span_ms[0] for file in files if file.span_ms),
+            newest_ms=max(file.span_ms[1] for file in files if file.span_ms),
+            **_extent(draft, unsettled),
+        )
     return _extent(draft, "widening")
 
 

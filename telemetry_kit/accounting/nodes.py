@@ -43,6 +43,13 @@ def load_node_sizes(store: Snapshot) -> None:
     by_type = {name: figures(node_type) for name, node_type in store.catalog.node_types.items()}
     store.load(
         "node_sizes",
-        {"node": TEXT, "cores": INT, "gpus": INT, "core_idle_w": REAL, "core_peak_w": REAL, "gpu_estimate_w": REAL},
+        {
+            "node": TEXT,
+            "cores": INT,
+            "gpus": INT,
+            "core_idle_w": REAL,
+            "core_peak_w": REAL,
+            "gpu_estimate_w": REAL,
+        },
         ((node, *by_type[name]) for node, name, _ in typed_nodes(store.catalog.node_types)),
     )

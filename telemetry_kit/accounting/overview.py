@@ -27,5 +27,9 @@ def holdings(store: Snapshot) -> list[Holding]:
                 if edge_ms > 0
             ]
             rows, size_bytes = sum(file.rows for file in files), sum(file.size_bytes for file in files)
-            found.append(Holding(table, rows, len(files), size_bytes, min(edges, default=None), max(edges, default=None)))
+            found.append(
+                Holding(
+                    table, rows, len(files), size_bytes, min(edges, default=None), max(edges, default=None)
+                )
+            )
     return found

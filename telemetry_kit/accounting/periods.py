@@ -78,7 +78,9 @@ def ereport(
         column=column,
         columns=", ".join(columns | {column}),
         name=keys.get(by or "", "label" if by else "'jobs'"),
-        condition=" AND ".join(["true", *(f"{keys[key]} = $value_{number}" for number, key in enumerate(only))]),
+        condition=" AND ".join(
+            ["true", *(f"{keys[key]} = $value_{number}" for number, key in enumerate(only))]
+        ),
     )
     for table, stretches in (("daily", "whole_days"), ("charges", "edges"), ("grid_samples", "edges")):
         scope = Scope(store.db.execute(f"SELECT from_ms, to_ms - 1 FROM {stretches}").fetchall())
@@ -121,7 +123,9 @@ def _extent_ms(store: Snapshot, from_ms: int, to_ms: int) -> tuple[int, int]:
     return max(min(edges_ms, default=0), from_ms), min(max(edges_ms, default=0), to_ms)
 
 
-def _calendar(zone: ZoneInfo, unit: str, first_ms: int, last_ms: int) -> Iterator[tuple[str | None, int, int]]:
+def _calendar(
+    zone: ZoneInfo, unit: str, first_ms: int, last_ms: int
+) -> Iterator[tuple[str | None, int, int]]:
     """The local hours, days or months that a span touches."""
     at = datetime.fromtimestamp(first_ms // 1000, zone).replace(minute=0, second=0)
     if unit != "hour":

@@ -56,14 +56,24 @@ def pick(store: Snapshot, selection: Selection) -> tuple[Scope, list[str]]:
         _find(store, selection.jobs)
     runs = "named" if selection.jobs else "(SELECT *, NULL::VARCHAR[] AS steps FROM stored.runs)"
     matching = f"{runs} WHERE {' AND '.join(conditions) or 'true'}"
-    latest = "" if selection.limit is None else f"ORDER BY to_ms DESC, job_key DESC, run_id LIMIT {selection.limit:d}"
+    latest = (
+        ""
+        if selection.limit is None
+        else f"ORDER BY to_ms DESC, job_key DESC, run_id LIMIT {selection.limit:d}"
+    )
     store.run(f"CREATE OR REPLACE TABLE picked AS FROM {matching} AND {is_within} {latest}", scope, **values)
     if selection.limit is not None or is_within != "true":
-        within, touching = store.one(f"SELECT count(*) FILTER ({is_within}), count(*) FROM {matching}", scope, **values)
+        within, touching = store.one(
+            f"SELECT count(*) FILTER ({is_within}), count(*) FROM {matching}", scope, **values
+        )
         if selection.limit is not None and within > selection.limit:
-            notes.append(f"These are the latest {selection.limit:,} of {within:,} jobs; -n all shows every one.")
+            notes.append(
+                f"These are the latest {selection.limit:,} of {within:,} jobs; -n all shows every one."
+            )
         if touching > within:
-            notes.append(f"{touching - within:,} more jobs ran across the start or the end; tk ereport counts their share.")
+            notes.append(
+                f"{touching - within:,} more jobs ran across the start or the end; tk ereport counts their share."
+            )
     return _scope(store), notes
 
 

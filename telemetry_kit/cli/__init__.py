@@ -21,7 +21,9 @@ class _Commands(click.Group):
         return getattr(import_module(f"{__name__}.{name}"), name) if name in COMMANDS else None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(None, "-v", "--version", package_name="telemetry-kit")
 def tk() -> None:
     """Where a cluster's energy went, from the files that it already has.
@@ -31,7 +33,7 @@ def tk() -> None:
 
 
 def main() -> None:
-    gc.disable()  # a command is short and makes no cycles worth the search; its data is not in Python
+    gc.set_threshold(200_000)  # or it searches the libraries over and over while they are imported
     try:
         tk(prog_name="tk")
     except (TkError, OSError) as error:

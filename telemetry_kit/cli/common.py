@@ -18,7 +18,9 @@ from telemetry_kit.store.location import locate, named_store
 
 PATH = click.Path(path_type=Path, allow_dash=True)
 
-store_option = click.option("--store", type=PATH, metavar="DIR", help="Default: $TK_STORE, or your data folder.")
+store_option = click.option(
+    "--store", type=PATH, metavar="DIR", help="Default: $TK_STORE, or your data folder."
+)
 sample_option = click.option("--sample", is_flag=True, help="Use the synthetic sample.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 csv_option = click.option("--csv", type=PATH, metavar="FILE", help="Save as CSV; - prints it.")
@@ -42,7 +44,9 @@ def tell(*notes: str) -> None:
     width = _columns(sys.stderr.isatty())
     for note in map(table.plain, notes):
         indent = " " * (len(note) - len(note.lstrip()) + 2)
-        wrapped = textwrap.fill(note, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+        wrapped = textwrap.fill(
+            note, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
         print(wrapped, file=sys.stderr)
 
 
@@ -99,12 +103,17 @@ def open_store(path: Path | None, sample: bool, output: Output) -> Snapshot:
     if not sample and (named_store(path) or _is_made(locate(path))):
         return Snapshot(locate(path))
     if not sample and not output.is_table:
-        raise TkError("there is no store yet: `tk ingest FILE` makes one, and --sample uses the synthetic sample")
+        raise TkError(
+            "there is no store yet: `tk ingest FILE` makes one, and --sample uses the synthetic sample"
+        )
     from telemetry_kit.ingest.founding import sample_store
 
     with progress("Loading the sample"):
         root = sample_store()
-    tell("This is the synthetic sample, not a real cluster." + " `tk ingest FILE` starts your own store." * (not sample))
+    tell(
+        "This is the synthetic sample, not a real cluster."
+        + " `tk ingest FILE` starts your own store." * (not sample)
+    )
     return Snapshot(root)
 
 

@@ -28,9 +28,13 @@ LISTED_INPUTS = 20
 @option("--job", metavar="ID", help="The job that held a log's GPUs.")
 @option("--cluster", metavar="NAME", help="The cluster that the data is from.")
 @option("--columns", metavar="A,B,...", help="The columns of a file without a header.")
-@option("--gpus", type=click.IntRange(1), metavar="N", help="How many GPUs a log without an index column has.")
+@option(
+    "--gpus", type=click.IntRange(1), metavar="N", help="How many GPUs a log without an index column has."
+)
 @option("--start", metavar="TIME", help="When a log without times began.")
-@option("--interval", "interval_s", type=click.FloatRange(0.001, 86_400), metavar="S", help="Such a log's step.")
+@option(
+    "--interval", "interval_s", type=click.FloatRange(0.001, 86_400), metavar="S", help="Such a log's step."
+)
 @option("--day-first/--month-first", default=None, help="How to read a date such as 03/04/2026.")
 @option("--sacct", is_flag=True, help="Run sacct, continuing where it last stopped.")
 @option("--since", metavar="DATE", help="With --sacct: start from then instead.")

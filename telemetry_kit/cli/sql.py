@@ -92,9 +92,13 @@ def _show(store: Snapshot, request: str, output: Output) -> None:
     if output.is_table:
         columns = table.any_columns(rows.limit(SHOWN_ROWS + 1))
         is_listing = request.split()[0] in (".views", ".tables", ".describe", ".schema", ".examples")
-        common.print_table([column._replace(cells=column.cells[:SHOWN_ROWS], is_prose=is_listing) for column in columns])
+        common.print_table(
+            [column._replace(cells=column.cells[:SHOWN_ROWS], is_prose=is_listing) for column in columns]
+        )
         if len(columns[0].cells) > SHOWN_ROWS:
-            common.tell(f"These are the first {SHOWN_ROWS:,} rows; --csv, --json and --parquet give them all.")
+            common.tell(
+                f"These are the first {SHOWN_ROWS:,} rows; --csv, --json and --parquet give them all."
+            )
 
 
 def _converse(store: Snapshot, output: Output) -> None:
@@ -113,7 +117,7 @@ def _converse(store: Snapshot, output: Output) -> None:
         try:
             request += input("  -> " if request else "tk> ") + "\n"
             if request.strip(" ;\n") in (".quit", ".exit", "quit", "exit", "\\q"):
-                return
+                return None
             if request.lstrip().startswith(".") or request.rstrip().endswith(";"):
                 readline.write_history_file(history)
                 _show(store, request, output)

@@ -119,7 +119,12 @@ def prune(before: str, yes: bool, store: Path | None) -> None:
         if not (samples := upkeep.prunable(draft, before_ms)):
             return common.tell(f"There are no samples to delete before {before}.")
         if not yes:
-            print(f"Delete {samples:,} samples from before {before} for good? [y/N] ", end="", file=sys.stderr, flush=True)
+            print(
+                f"Delete {samples:,} samples from before {before} for good? [y/N] ",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise TkError("nothing was deleted; --yes prunes without asking")
         with common.progress("Pruning"):

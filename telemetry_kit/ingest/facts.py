@@ -119,5 +119,8 @@ def name_hosts(draft: Draft) -> None:
             rows = f"SELECT * REPLACE (if({column} = {old}, {new}, {column}) AS {column})"
             moved = draft.write(table, f"{rows} FROM {draft.parquet(table, files)}")
             draft.swap(table, files, [])
-            add(ledger, {table: [msgspec.structs.replace(file, has_twins=FACTS[table].is_series) for file in moved]})
+            add(
+                ledger,
+                {table: [msgspec.structs.replace(file, has_twins=FACTS[table].is_series) for file in moved]},
+            )
         ledger.settle()

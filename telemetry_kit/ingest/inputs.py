@@ -26,7 +26,10 @@ def find(names: Iterable[str | Path], store: Path, scratch: Path) -> list[Input]
         path = Path(name).expanduser()
         if name == STDIN or path.is_fifo() or path.is_char_device():
             copy = scratch / str(number)
-            with copy.open("wb") as target, open(sys.stdin.fileno() if name == STDIN else path, "rb", closefd=name != STDIN) as source:
+            with (
+                copy.open("wb") as target,
+                open(sys.stdin.fileno() if name == STDIN else path, "rb", closefd=name != STDIN) as source,
+            ):
                 shutil.copyfileobj(source, target)
             found[copy] = Input(copy, "standard input" if name == STDIN else name)
         elif path.is_file():
@@ -36,7 +39,9 @@ def find(names: Iterable[str | Path], store: Path, scratch: Path) -> list[Input]
             matches = [path] if path.is_dir() else map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
             files = [file for match in matches for file in _walk(match, store.resolve())]
             if not files:
-                raise TkError(f"{name}: {'the folder has no files' if path.is_dir() else 'no such file or folder'}")
+                raise TkError(
+                    f"{name}: {'the folder has no files' if path.is_dir() else 'no such file or folder'}"
+                )
             for file in files:
                 found.setdefault(file.resolve(), Input(file, str(file.absolute()), is_named=False))
     return list(found.values())

@@ -60,7 +60,9 @@ def _quietly(_: str) -> None:
     pass
 
 
-def ingest_paths(root: Path, paths: Iterable[str | Path], progress: Progress = _quietly, **options: Any) -> Summary:
+def ingest_paths(
+    root: Path, paths: Iterable[str | Path], progress: Progress = _quietly, **options: Any
+) -> Summary:
     """Ingests files, folders, patterns and `-`, making the store if need be. `options` are those of `Options`."""
     with TemporaryDirectory(prefix="tk-") as scratch:
         inputs = find(paths, root, Path(scratch))
@@ -69,13 +71,17 @@ def ingest_paths(root: Path, paths: Iterable[str | Path], progress: Progress = _
             return _Ingest(draft, options, progress).run(inputs)
 
 
-def ingest_sacct(root: Path, since: str | date | None = None, progress: Progress = _quietly, **options: Any) -> Summary:
+def ingest_sacct(
+    root: Path, since: str | date | None = None, progress: Progress = _quietly, **options: Any
+) -> Summary:
     """Runs `sacct` and ingests its answer. Without `since`, it continues where it stopped."""
     create(root)
     with Draft(root) as draft:
         cluster, now = options.get("cluster"), datetime.now(UTC)
         progress("Running sacct")
-        slurm.run(slurm.sacct_arguments(slurm.window_start(draft, since, cluster), cluster), draft.scratch / "sacct")
+        slurm.run(
+            slurm.sacct_arguments(slurm.window_start(draft, since, cluster), cluster), draft.scratch / "sacct"
+        )
 
         def remember() -> None:
             draft.catalog.sacct_until_ms = draft.catalog.sacct_until_ms | {cluster or "": epoch_ms(now)}
@@ -89,16 +95,25 @@ class _Ingest:
         site = msgspec.structs.replace(draft.site, timezone=given["tz"]) if given.get("tz") else draft.site
         start = given.get("start") and site.moment(given["start"]).replace(tzinfo=None)
         self.options = Options(**given | {"tz": site.zone.key, "start": start})
-        self._zone_source = "--tz" if given.get("tz") else "the site's zone" if site.timezone else "this machine's zone; --tz gives another"
+        self._zone_source = (
+            "--tz"
+            if given.get("tz")
+            else "the site's zone"
+            if site.timezone
+            else "this machine's zone; --tz gives another"
+        )
         self.staging = Staging(draft)
         self.outcomes: list[Outcome] = []
         self._read: dict[_Entry, Input] = {}
+        self._entries: list[_Entry] = []
+        self._related_at: dict[int, list[_Entry]] = {}
         self._last_id = 0
 
     def run(self, inputs: Sequence[Input], also: Callable[[], None] = lambda: None) -> Summary:
         """`also` makes further changes in the same commit."""
         entries = {self._identify(source): source for source in inputs}
-        held = {_identity(old): old for old in self._related(list(entries))}
+        self._entries = list(entries)
+        held = {_identity(old): old for old in self._related()}
         for number, (entry, source) in enumerate(entries.items(), 1):
             self.progress(f"Reading {source.path.name} ({number} of {len(entries)})")
             if old := held.get(_identity(entry)):
@@ -112,7 +127,9 @@ class _Ingest:
         sighted = self.staging.finish()
         self.progress("Updating the ledger")
         added = self.draft.transact(lambda: self._apply(sighted, also))
-        rows, rejected = (sum(getattr(outcome, name) for outcome in self.outcomes) for name in ("rows", "rejected"))
+        rows, rejected = (
+            sum(getattr(outcome, name) for outcome in self.outcomes) for name in ("rows", "rejected")
+        )
         return Summary(rows, added, rejected, self.outcomes, upkeep.warnings(self.draft))
 
     def _identify(self, source: Input) -> _Entry:
@@ -122,11 +139,17 @@ class _Ingest:
         options = msgspec.json.encode(self.options).decode()
         return _Entry(self._last_id, source.label, digest(source.path, size_bytes), size_bytes, options)
 
-    def _related(self, entries: Sequence[_Entry]) -> list[_Entry]:
-        """Earlier ingests of the same content or from the same place."""
-        if not self.draft.files("ingests"):
-            return []
-        self.draft.load("arriving", {"path": "VARCHAR", "digest": "VARCHAR"}, (entry[1:3] for entry in entries))
+    def _related(self) -> list[_Entry]:
+        """Earlier ingests of the same content or from the same place, as of the draft's commit."""
+        commit = self.draft.catalog.commit
+        if commit not in self._related_at:
+            self._related_at[commit] = self._look_up(self._entries) if self.draft.files("ingests") else []
+        return self._related_at[commit]
+
+    def _look_up(self, entries: Sequence[_Entry]) -> list[_Entry]:
+        self.draft.load(
+            "arriving", {"path": "VARCHAR", "digest": "VARCHAR"}, (entry[1:3] for entry in entries)
+        )
         rows = self.draft.run(
             f"""SELECT {", ".join(_Entry._fields)} FROM ingests WHERE digest IN (SELECT digest FROM arriving)
             UNION
@@ -142,7 +165,9 @@ class _Ingest:
                 self.staging.add(batch, entry.ingest_id)
                 if batch.table == "rejects":
                     shown = batch.frame.head(max(SHOWN_REJECTS - outcome.rejected, 0))
-                    outcome.notes += [f"Line {line}: {why}" for line, why in shown["line", "reason"].iter_rows()]
+                    outcome.notes += [
+                        f"Line {line}: {why}" for line, why in shown["line", "reason"].iter_rows()
+                    ]
                     outcome.rejected += batch.frame.height
                 elif batch.table in PRUNABLE and batch.frame.height:
                     firsts.append(batch.frame["sampled_at"].min())
@@ -151,9 +176,13 @@ class _Ingest:
             if isinstance(error, sources.UnknownFormat) and not source.is_named:
                 return replace(outcome, notes=["Skipped: it is in no known format."])
             raise TkError(f"{source.label}: {error}") from None
-        first_at = min((first for first in firsts if isinstance(first, datetime) and first >= DATED_FROM), default=None)
+        first_at = min(
+            (first for first in firsts if isinstance(first, datetime) and first >= DATED_FROM), default=None
+        )
         outcome.kind, outcome.rows = tally.kind, tally.rows
-        outcome.notes[:0] = tally.notes + tally.used_tz * [f"Times without a zone were read in {self.options.tz} ({self._zone_source})."]
+        outcome.notes[:0] = tally.notes + tally.used_tz * [
+            f"Times without a zone were read in {self.options.tz} ({self._zone_source})."
+        ]
         if first_at and first_at.replace(tzinfo=UTC).timestamp() * 1000 < self.draft.catalog.pruned_before_ms:
             outcome.notes.append("Its samples from before the store was pruned do not change the ledger.")
         row = entry._asdict() | {
@@ -172,11 +201,15 @@ class _Ingest:
         by_digest, by_path = ({getattr(new, key): new for new in self._read} for key in ("digest", "path"))
         outcomes = {outcome.path: outcome for outcome in self.outcomes}
         superseded, reread = [], []
-        for old in self._related(list(self._read)):
+        for old in self._related():
             same, later = by_digest.get(old.digest), by_path.get(old.path)
             if same and (same.options != old.options or _identity(same) == _identity(old)):
                 new = same
-            elif later and later.size_bytes > old.size_bytes and digest(self._read[later].path, old.size_bytes) == old.digest:
+            elif (
+                later
+                and later.size_bytes > old.size_bytes
+                and digest(self._read[later].path, old.size_bytes) == old.digest
+            ):
                 new = later
             else:
                 continue
@@ -196,7 +229,12 @@ class _Ingest:
             return 0
         if not draft.is_stale:
             draft.catalog.node_types = draft.site.ledger_settings
-        data = [(table, file) for table, files in staged.items() for file in files if table not in ("rejects", "ingests")]
+        data = [
+            (table, file)
+            for table, files in staged.items()
+            for file in files
+            if table not in ("rejects", "ingests")
+        ]
         superseded = self._superseded()
         # What a grown log had before is not new, although it is about to be replaced.
         known_before = sum(facts.find_twins(draft, *entry)[0] for entry in data) if superseded else 0

@@ -37,7 +37,17 @@ def window_start(store: Snapshot | None, since: str | date | None, cluster: str 
 
 def sacct_arguments(since: datetime, cluster: str | None) -> list[str]:
     window = ["-S", f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}", "-E", "now"]
-    return ["sacct", "-a", "-D", "-P", "--noconvert", *(["-M", cluster] if cluster else []), *window, "-o", COLUMNS]
+    return [
+        "sacct",
+        "-a",
+        "-D",
+        "-P",
+        "--noconvert",
+        *(["-M", cluster] if cluster else []),
+        *window,
+        "-o",
+        COLUMNS,
+    ]
 
 
 def sacct_command(since: datetime, cluster: str | None) -> str:
@@ -62,7 +72,9 @@ def run(arguments: list[str], output: Path, timeout_s: float = _TIMEOUT_S) -> No
     except subprocess.TimeoutExpired:
         raise TkError(f"{arguments[0]} gave no answer in {timeout_s:g} s") from None
     if done.returncode:
-        raise TkError(f"{arguments[0]} failed: {done.stderr.decode(errors='replace').strip() or done.returncode}")
+        raise TkError(
+            f"{arguments[0]} failed: {done.stderr.decode(errors='replace').strip() or done.returncode}"
+        )
 
 
 def node_types(scratch: Path) -> dict[str, NodeType]:
@@ -71,10 +83,14 @@ def node_types(scratch: Path) -> dict[str, NodeType]:
 
     run(["sinfo", "--all", "--Node", "--noheader", "--format=%N|%c|%G"], scratch / "sinfo", timeout_s=20)
     members: dict[tuple[int, int, str | None], set[str]] = defaultdict(set)
-    for node, cpus, gres in re.findall(r"^(\S+)\|(\d+)\+?\|(.*)$", (scratch / "sinfo").read_text(errors="replace"), re.MULTILINE):
+    for node, cpus, gres in re.findall(
+        r"^(\S+)\|(\d+)\+?\|(.*)$", (scratch / "sinfo").read_text(errors="replace"), re.MULTILINE
+    ):
         gpus = re.findall(r"\bgpu:(?:([^:,()]+):)?(\d+)\b", gres)
         # A MIG instance, such as 3g.40gb, is that many sevenths of a board.
-        sevenths = sum(int(count) * int(mig[1] if (mig := _MIG.search(model)) else 7) for model, count in gpus)
+        sevenths = sum(
+            int(count) * int(mig[1] if (mig := _MIG.search(model)) else 7) for model, count in gpus
+        )
         model = next((model for model, _ in gpus if model), None)
         members[int(cpus), ceil(sevenths / 7), model].add(node)
     return {

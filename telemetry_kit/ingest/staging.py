@@ -75,9 +75,13 @@ class Staging:
         keys = {key: sources for key, sources in _KEYS.items() if key in layout.columns}
         # Every file has the columns that order it and place it in time, whatever its input had.
         needed = {*layout.order, *(layout.span or ())}.union(*keys.values()) - keys.keys()
-        frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in needed - set(frame.columns))
+        frame = frame.with_columns(
+            pl.lit(None, pl.String).alias(name) for name in needed - set(frame.columns)
+        )
         frame, repeats = _in_order(frame, layout.order) if layout.is_series else (frame, 0)
-        keyed = "".join(f", job_key_of(coalesce({', '.join(sources)})) AS {key}" for key, sources in keys.items())
+        keyed = "".join(
+            f", job_key_of(coalesce({', '.join(sources)})) AS {key}" for key, sources in keys.items()
+        )
         rows = f"SELECT {typed(table, [*frame.columns, *keys])} FROM (SELECT *{keyed} FROM incoming)"
         order = "" if layout.is_series else f" ORDER BY {', '.join(layout.order)}"
         return self.draft.write_file(table, rows + order, incoming=_Stream(frame)), repeats

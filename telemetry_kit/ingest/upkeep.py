@@ -42,7 +42,9 @@ def rebuild(draft: Draft) -> None:
         draft.swap(table, draft.files(table), standing if table == "metered" else [])
     ledger = Ledger(draft)
     ledger.note({table: draft.files(table) for table in FACTS})
-    draft.run("DELETE FROM repriced; INSERT INTO dirty SELECT node, min(from_ms), max(to_ms) FROM stored.metered GROUP BY node")
+    draft.run(
+        "DELETE FROM repriced; INSERT INTO dirty SELECT node, min(from_ms), max(to_ms) FROM stored.metered GROUP BY node"
+    )
     ledger.settle()
 
 
@@ -59,7 +61,9 @@ def forget(draft: Draft, names: Sequence[str]) -> list[str]:
         if not found:
             raise TkError(f"nothing was ingested from {name}; `tk store forget` alone lists what was")
         if len(found) > 1:
-            raise TkError(f"{len(found)} ingests match {name}; name one by id: {', '.join(str(row[0]) for row in found[:10])}")
+            raise TkError(
+                f"{len(found)} ingests match {name}; name one by id: {', '.join(str(row[0]) for row in found[:10])}"
+            )
         chosen |= dict(found)
     facts.require_whole(draft, chosen)
     ledger = Ledger(draft)
@@ -75,7 +79,9 @@ def horizon_ms(before_ms: int) -> int:
 
 def prunable(store: Snapshot, before_ms: int) -> int:
     """How many samples lie behind a horizon."""
-    counts = " + ".join(f"(SELECT count(*) FROM stored.{table} WHERE {_behind(before_ms)})" for table in PRUNABLE)
+    counts = " + ".join(
+        f"(SELECT count(*) FROM stored.{table} WHERE {_behind(before_ms)})" for table in PRUNABLE
+    )
     return int(store.one(f"SELECT {counts}", Scope([(0, before_ms)]))[0])
 
 

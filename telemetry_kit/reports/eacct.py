@@ -38,7 +38,9 @@ def _mark(row: Row) -> str:
 
 
 def _marked(cell: Cell) -> Cell:
-    return lambda row: None if row["energy_j"] is None and row["power_w"] is None else f"{_mark(row)}{cell(row) or MISSING}"
+    return lambda row: (
+        None if row["energy_j"] is None and row["power_w"] is None else f"{_mark(row)}{cell(row) or MISSING}"
+    )
 
 
 def _application(row: Row) -> str | None:
@@ -62,9 +64,7 @@ _GPU: dict[str, Cell] = {
     "G-UTIL(G/MEM)": _numbers("gpu_util_pct", "gpu_mem_util_pct", unit="%"),
     "G-GFLOPS": _numbers("gpu_gflops", digits=2),
 }
-_PROFILING_HEADERS = (
-    "GR_ENGINE SM_ACT(%) SM_OCC(%) TENSOR(%) DRAM(%) FP64(%) FP32(%) FP16(%) PCIE_TX PCIE_RX NVLINK_TX NVLINK_RX"
-)
+_PROFILING_HEADERS = "GR_ENGINE SM_ACT(%) SM_OCC(%) TENSOR(%) DRAM(%) FP64(%) FP32(%) FP16(%) PCIE_TX PCIE_RX NVLINK_TX NVLINK_RX"
 _OPS = [f"{precision}_{width}_ops" for precision in ("sp", "dp") for width in ("scalar", "128", "256", "512")]
 
 LETTERS: dict[str, dict[str, Cell]] = {
@@ -79,7 +79,11 @@ LETTERS: dict[str, dict[str, Cell]] = {
     "P": {"PKG POW(W)": _numbers("package_power_w")},
     "D": {"DRAM POW(W)": _numbers("dram_power_w")},
     "t": {"TIME(s)": _time},
-    "e": {"ENERGY(KWh)": _marked(lambda row: row["energy_j"] is not None and amount(row["energy_j"] / J_PER_KWH))},
+    "e": {
+        "ENERGY(KWh)": _marked(
+            lambda row: row["energy_j"] is not None and amount(row["energy_j"] / J_PER_KWH)
+        )
+    },
     "B": {"CARBON FOOTPRINT(g)": _marked(_numbers("carbon_g", digits=2))},
     "r": {"AVG/DEF/MEM(GHz)": _ghz("cpu_freq_mhz", "default_freq_mhz", "imc_freq_mhz")},
     "f": {"AVG(GHz)": _ghz("cpu_freq_mhz")},
@@ -127,7 +131,9 @@ def _stamp(rows: Sequence[Row], zone: ZoneInfo) -> Cell:
     """The time of day, with the date where the rows span several; for an undated row, the time elapsed."""
     stamps = [row["sampled_at"] for row in rows if row["sampled_at"]]
     skip = 11 if stamps and _text(min(stamps), zone)[:10] == _text(max(stamps), zone)[:10] else 0
-    return lambda row: _text(row["sampled_at"], zone)[skip:] if row["sampled_at"] else f"+{row['elapsed_s'] or 0:.0f}s"
+    return lambda row: (
+        _text(row["sampled_at"], zone)[skip:] if row["sampled_at"] else f"+{row['elapsed_s'] or 0:.0f}s"
+    )
 
 
 def _text(value: object, zone: ZoneInfo) -> str:

@@ -8,8 +8,23 @@ from telemetry_kit.sources import ear_layout
 from telemetry_kit.store import Snapshot
 from telemetry_kit.store.snapshot import quoted, sql_file
 
-_DATE_FORMATS = {"JOB_START_DATE": "%Y-%m-%d %H:%M:%S", "JOB_END_DATE": "%Y-%m-%d %H:%M:%S", "DATE": "%d-%m-%Y %H:%M:%S"}
-_WHOLE_ENDINGS = ("_KHZ", "_PERC", "_MISSES", "TEMP", "TEMP0", "CYCLES", "INSTRUCTIONS", "ELAPSED", "APPID", "CPU_UTIL")
+_DATE_FORMATS = {
+    "JOB_START_DATE": "%Y-%m-%d %H:%M:%S",
+    "JOB_END_DATE": "%Y-%m-%d %H:%M:%S",
+    "DATE": "%d-%m-%Y %H:%M:%S",
+}
+_WHOLE_ENDINGS = (
+    "_KHZ",
+    "_PERC",
+    "_MISSES",
+    "TEMP",
+    "TEMP0",
+    "CYCLES",
+    "INSTRUCTIONS",
+    "ELAPSED",
+    "APPID",
+    "CPU_UTIL",
+)
 _DERIVED = {
     "STEPID": f"CASE step_id WHEN 'sb' THEN '{ear_layout.SBATCH_STEP}' "
     f"WHEN 'interactive' THEN '{ear_layout.INTERACTIVE_STEP}' ELSE step_id END",
@@ -26,7 +41,9 @@ def layout(store: Snapshot, loops: bool, limit: int | None, notes: list[str]) ->
     header = list(ear_layout.LOOPS_HEADER if loops else ear_layout.APPS_HEADER)
     # EAR 7 appends DCGM's figures. A file without any is plain 6.x.
     any_profiling = f"coalesce({', '.join(f'gpu.{name}' for name in PROFILING)}) IS NOT NULL"
-    if store.one(f"SELECT EXISTS (FROM (SELECT unnest(gpu_readings) AS gpu FROM ear_rows) WHERE {any_profiling})")[0]:
+    if store.one(
+        f"SELECT EXISTS (FROM (SELECT unnest(gpu_readings) AS gpu FROM ear_rows) WHERE {any_profiling})"
+    )[0]:
         header += [f"GPU{slot}_{name}" for name in ear_layout.DCGM for slot in range(ear_layout.GPU_SLOTS)]
     (nameless,) = store.one("SELECT count(*) FROM ear_rows WHERE job_id IS NULL")
     if nameless:

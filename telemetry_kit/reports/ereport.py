@@ -19,14 +19,23 @@ def columns(rows: Sequence[Row], by: str | None, currency: str | None) -> list[C
     lines = [*rows, total] if len(rows) > 1 else rows
 
     def figures(header: str, name: str, per: float) -> Column:
-        return Column(header, [amount(None if line[name] is None else line[name] / per) for line in lines], True)
+        return Column(
+            header, [amount(None if line[name] is None else line[name] / per) for line in lines], True
+        )
 
     found = [
-        Column((by or "use").upper(), [_KINDS[line["kind"]] if line["name"] is None else line["name"] for line in lines]),
+        Column(
+            (by or "use").upper(),
+            [_KINDS[line["kind"]] if line["name"] is None else line["name"] for line in lines],
+        ),
         figures("ENERGY(kWh)", "energy_j", J_PER_KWH),
         figures("MEASURED", "measured_j", J_PER_KWH),
         figures("ESTIMATED", "estimated_j", J_PER_KWH),
-        Column("POWER(W)", [MISSING if line["power_w"] is None else f"{line['power_w']:,.0f}" for line in lines], True),
+        Column(
+            "POWER(W)",
+            [MISSING if line["power_w"] is None else f"{line['power_w']:,.0f}" for line in lines],
+            True,
+        ),
         figures("CO2e(kg)", "carbon_g", 1000),
     ]
     if any(row["cost"] is not None for row in rows):

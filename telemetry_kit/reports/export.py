@@ -46,10 +46,14 @@ def write_csv(rows: DuckDBPyRelation, path: str) -> None:
 
 
 def write_parquet(rows: DuckDBPyRelation, path: str) -> None:
-    _recast(rows, {"timestamp": "to_timestamp(epoch({}))"}).write_parquet(path, compression="zstd", use_tmp_file=False)
+    _recast(rows, {"timestamp": "to_timestamp(epoch({}))"}).write_parquet(
+        path, compression="zstd", use_tmp_file=False
+    )
 
 
-def save(rows: DuckDBPyRelation, write: Callable[[DuckDBPyRelation, str], None], target: Path, store: Path) -> None:
+def save(
+    rows: DuckDBPyRelation, write: Callable[[DuckDBPyRelation, str], None], target: Path, store: Path
+) -> None:
     """Writes a file that only its owner can read, whole or not at all."""
     if target != STDOUT and target.resolve().is_relative_to(store.resolve()):
         raise TkError(f"{target} is inside the store; save it somewhere else")
@@ -62,14 +66,19 @@ def _replacing(target: Path) -> Iterator[str]:
     is_stream = target == STDOUT or (target.exists() and not stat.S_ISREG(target.stat().st_mode))
     if not is_stream and not target.resolve().parent.is_dir():
         raise TkError(f"{target}: there is no folder {target.parent}")
-    with NamedTemporaryFile(dir=None if is_stream else target.resolve().parent, prefix=".tk-", delete=False) as draft:
+    with NamedTemporaryFile(
+        dir=None if is_stream else target.resolve().parent, prefix=".tk-", delete=False
+    ) as draft:
         path = Path(draft.name)
     try:
         yield str(path)
         if not is_stream:
             path.replace(target.resolve())
             return
-        with path.open("rb") as source, open(os.dup(sys.stdout.fileno()) if target == STDOUT else target, "wb") as sink:
+        with (
+            path.open("rb") as source,
+            open(os.dup(sys.stdout.fileno()) if target == STDOUT else target, "wb") as sink,
+        ):
             shutil.copyfileobj(source, sink)
     finally:
         path.unlink(missing_ok=True)

@@ -53,9 +53,13 @@ def render(columns: Sequence[Column], width: int, keys: Sequence[Column] = ()) -
     room = width - sum(_width(_pad(column)[0]) + 2 for column in columns[:-1]) if columns[-1].is_prose else 0
     if room >= 20:
         *others, prose = columns
-        for cells, text in zip(zip(*map(_pad, others), strict=True), (prose.header, *prose.cells), strict=True):
+        for cells, text in zip(
+            zip(*map(_pad, others), strict=True), (prose.header, *prose.cells), strict=True
+        ):
             start = "  ".join(cells) + "  "
-            yield from textwrap.wrap(plain(text), width, initial_indent=start, subsequent_indent=" " * len(start))
+            yield from textwrap.wrap(
+                plain(text), width, initial_indent=start, subsequent_indent=" " * len(start)
+            )
         return
     repeated = [_pad(column) for column in keys or columns[:1]]
     blocks: list[list[list[str]]] = [[]]
@@ -76,7 +80,9 @@ def _pad(column: Column) -> list[str]:
     cells = [plain(cell) for cell in (column.header, *column.cells)]
     widest = max(map(_width, cells))
     fills = [" " * (widest - _width(cell)) for cell in cells]
-    return [fill + cell if column.is_numeric else cell + fill for cell, fill in zip(cells, fills, strict=True)]
+    return [
+        fill + cell if column.is_numeric else cell + fill for cell, fill in zip(cells, fills, strict=True)
+    ]
 
 
 def any_columns(rows: DuckDBPyRelation) -> list[Column]:

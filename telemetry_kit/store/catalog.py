@@ -50,6 +50,7 @@ class Scope(NamedTuple):
     nodes: tuple[str, str] | None = None
     job_keys: tuple[int, int] | None = None
     ingest_ids: tuple[int, int] | None = None
+    outliers: tuple[int, list[str]] | None = None  # before this time, only these few nodes matter
     jobs_table: str | None = None  # a table of `job_key`; tables with that column show these jobs only
 
     def admits(self, file: File) -> bool:
@@ -129,7 +130,12 @@ def sweep(root: Path, catalog: Catalog) -> None:
         for entry in os.scandir(root / folder):
             is_ours = entry.name.endswith((".parquet", ".json", ".tmp"))
             try:
-                if is_ours and entry.name not in live and entry.name != newest and entry.stat().st_mtime < cutoff_s:
+                if (
+                    is_ours
+                    and entry.name not in live
+                    and entry.name != newest
+                    and entry.stat().st_mtime < cutoff_s
+                ):
                     Path(entry).unlink()
             except FileNotFoundError:
                 continue  # another writer swept it first

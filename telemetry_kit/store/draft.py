@@ -26,7 +26,9 @@ Outcome = TypeVar("Outcome")
 WRITERS = 2
 FAN_IN = 8  # files of like size merge once there are this many
 
-_PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false"
+_PARQUET = (
+    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false"
+)
 
 
 def create(root: Path) -> bool:
@@ -152,7 +154,11 @@ class Draft(Snapshot):
             edges |= set(self.one(f"SELECT quantile_disc({key}, {fractions}) FROM ({query})")[0])
         order = ", ".join(layout.order)
         return [
-            self.writers.submit(self.write_file, table, f"FROM ({query}) WHERE {key} >= {low} AND {key} < {high} ORDER BY {order}")
+            self.writers.submit(
+                self.write_file,
+                table,
+                f"FROM ({query}) WHERE {key} >= {low} AND {key} < {high} ORDER BY {order}",
+            )
             for low, high in pairwise(sorted(edges))
         ]
 
@@ -183,15 +189,21 @@ class Draft(Snapshot):
             SELECT EXISTS (FROM was)"""
         )
         if has_any:
-            self.db.execute(f"CREATE OR REPLACE TABLE {table}_differing AS FROM {fresh} ANTI JOIN was ON {same}")
-        self.db.execute(f"CREATE OR REPLACE VIEW {table}_inserted AS FROM {f'{table}_differing' if has_any else fresh}")
+            self.db.execute(
+                f"CREATE OR REPLACE TABLE {table}_differing AS FROM {fresh} ANTI JOIN was ON {same}"
+            )
+        self.db.execute(
+            f"CREATE OR REPLACE VIEW {table}_inserted AS FROM {f'{table}_differing' if has_any else fresh}"
+        )
 
         # What stays of a large file keeps its order, which spares a sort. A small one joins the new rows.
         merged, written = [f"FROM {table}_inserted"], []
         gone = f"SELECT filename, bitstring_agg(file_row_number, 0, {max((file.rows for file in files), default=0)})::VARCHAR"
         for path, mask in self.db.execute(f"{gone} FROM {table}_removed GROUP BY filename").fetchall():
             (file,) = (file for file in files if path.endswith(file.name))
-            kept = f"FROM {self.parquet(table, [file])} WHERE get_bit('{mask}'::BIT, file_row_number::INT) = 0"
+            kept = (
+                f"FROM {self.parquet(table, [file])} WHERE get_bit('{mask}'::BIT, file_row_number::INT) = 0"
+            )
             self.swap(table, [file], [])
             if file.rows < layout.file_rows // 4:
                 merged.append(kept)

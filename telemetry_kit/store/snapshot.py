@@ -24,6 +24,7 @@ from telemetry_kit.store.catalog import File, Scope
 
 DAY_MS = 86_400_000
 EVERYTHING = Scope()
+_OUTLIERS = 32
 STALE = "the node types in site.toml have changed; `tk store rebuild` applies them to the ledger"
 
 _CONFIG: dict[str, Any] = {
@@ -111,13 +112,25 @@ class Snapshot:
         parts = [f"SELECT {', '.join(['*', *extra])} FROM {self.parquet(table, files)}"] if files else []
         if table in FACTS or not files:
             kinds = {name: kind for name, (kind, _) in TABLES[table].columns.items()} | extra
-            parts.insert(0, f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in kinds.items())} WHERE false")
+            parts.insert(
+                0,
+                f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in kinds.items())} WHERE false",
+            )
         return " UNION ALL BY NAME ".join(parts)
 
     def _stored(self, table: str, scope: Scope) -> str:
         """A table's rows, with the readings that several inputs gave merged field by field."""
         layout, files = TABLES[table], self.files(table, scope)
-        query = self.scan(table, [file for file in files if not file.has_twins])
+        plain, few = [file for file in files if not file.has_twins], ""
+        if scope.outliers and "node" in layout.order[:1]:
+            before_ms, nodes = scope.outliers
+            early = [file for file in plain if file.span_ms and file.span_ms[1] < before_ms]
+            plain = [file for file in plain if file not in early]
+            few = (
+                f" UNION ALL (FROM ({self.scan(table, early)}) WHERE node IN ({', '.join(map(quoted, nodes))}))"
+                * bool(early)
+            )
+        query = f"({self.scan(table, plain)}){few}"
         if twins := [file for file in files if file.has_twins]:
             fields = ", ".join(
                 f'"{name}"' if name in layout.order else f'{_merge(name)}"{name}") AS "{name}"'
@@ -164,17 +177,25 @@ class Snapshot:
         content = msgspec.json.encode([dict(zip(columns, row, strict=True)) for row in rows]).decode()
         shape = quoted(msgspec.json.encode([columns]).decode())
         self.db.execute(
-            f"CREATE OR REPLACE TABLE {name} AS SELECT unnest(from_json(?, {shape}), recursive := true)", [content]
+            f"CREATE OR REPLACE TABLE {name} AS SELECT unnest(from_json(?, {shape}), recursive := true)",
+            [content],
         )
 
     def region_scope(self, table: str, margin_ms: int = 0) -> Scope:
         """The scope of a table of `place`, `from_ms` and `to_ms`."""
         rows = self.db.execute(
-            f"""SELECT min(from_ms) - {margin_ms}, max(to_ms) + {margin_ms}, min(place), max(place)
+            f"""SELECT
+                min(from_ms) - {margin_ms}, max(to_ms) + {margin_ms}, min(place), max(place),
+                min((from_ms - {margin_ms}, place), {_OUTLIERS + 1})
             FROM {table} GROUP BY from_ms // {DAY_MS}"""
         ).fetchall()
-        nodes = (min(row[2] for row in rows), max(row[3] for row in rows)) if rows else None
-        return Scope([row[:2] for row in rows], nodes)
+        if not rows:
+            return Scope(spans_ms=[])
+        # A few long jobs reach back into files that the other nodes have no need of.
+        starts = sorted(start for row in rows for start in row[4])[: _OUTLIERS + 1]
+        outliers = (starts[-1][0], [place for _, place in starts])
+        nodes = (min(row[2] for row in rows), max(row[3] for row in rows))
+        return Scope([row[:2] for row in rows], nodes, outliers=outliers)
 
     def jobs_scope(self, table: str) -> Scope:
         """The scope of a table of `job_key`."""
