@@ -8,6 +8,9 @@ CREATE MACRO day_ms() AS 86400000;
 CREATE MACRO floor_ms(t, step) AS t - (t % step + step) % step;
 CREATE MACRO ceil_ms(t, step) AS floor_ms(t + step - 1, step);
 
+-- The day that the rollup files a time under. Whatever is undated goes under the last day of 1969.
+CREATE MACRO day_of(t) AS greatest(floor_ms(t, day_ms()), -day_ms());
+
 -- The time that users see: NULL for an undated record.
 CREATE MACRO dated(t) AS CASE WHEN t >= 0 THEN epoch_ms(t::BIGINT) END;
 
@@ -17,16 +20,20 @@ SELECT * EXCLUDE (ingest_id) FROM query_table(samples) WHERE sampled_at >= '1970
 UNION ALL
 SELECT * EXCLUDE (ingest_id) REPLACE (NULL AS sampled_at) FROM query_table(samples) WHERE sampled_at < '1970-01-01';
 
+CREATE MACRO overlap_ms(from_a, to_a, from_b, to_b) AS least(to_a, to_b) - greatest(from_a, from_b);
+
+-- The energy within low..high of a power that runs straight from w0 at t0 to w1 at t1.
+CREATE MACRO trapezoid_mj(t0, w0, t1, w1, low, high) AS
+    overlap_ms(t0, t1, low, high) * (w0 + (w1 - w0) * (greatest(t0, low) + least(t1, high) - 2 * t0) / (2 * (t1 - t0)));
+
 -- The part of an amount that lies between two marks on a scale from 0 to `whole`. Each mark is rounded, not
 -- the part, so neighbouring parts add up to the amount exactly.
 CREATE MACRO portion(amount, low, high, whole) AS
     (round(amount * (high / whole)) - round(amount * (low / whole)))::BIGINT;
 
 -- The number that an id begins with: 900 for 900_1. Other ids get a number from their digest.
-CREATE MACRO job_key_of(id) AS coalesce(
-    try_cast(regexp_extract(id, '^\d{1,18}') AS BIGINT),
-    -(md5_number_lower(id) >> 1)::BIGINT
-);
+CREATE MACRO job_key_of(id) AS
+    coalesce(try_cast(regexp_extract(id, '^\d{1,18}') AS BIGINT), -(md5_number_lower(id) >> 1)::BIGINT);
 
 -- Finished beats running beats pending.
 CREATE MACRO progress(state, started_at, ended_at) AS CASE

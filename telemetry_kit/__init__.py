@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 __all__ = ["TkError", "open"]
 
 
-def open(path: str | Path | None = None, *, create: bool = False, sample: bool = False) -> "Store":
+def open(path: str | Path | None = None, *, sample: bool = False) -> "Store":
     """The store at `path`, or else the one that `TK_STORE` names, or else the user's own.
 
-    `create` makes it if there is none. `sample` opens the synthetic sample instead.
+    `ingest` and `init` make it if there is none. `sample` opens the synthetic sample instead.
     """
     from telemetry_kit.api import Store  # which imports Polars, as the command line must not
 
-    return Store(path, create=create, sample=sample)
+    return Store(path, sample=sample)

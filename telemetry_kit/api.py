@@ -7,34 +7,30 @@ from typing import Any
 
 import polars as pl
 
-from telemetry_kit.accounting import adhoc, jobs, overview, periods
+from telemetry_kit.accounting import adhoc, glossary, jobs, overview, periods
 from telemetry_kit.accounting.answer import Answer
 from telemetry_kit.accounting.selection import Selection
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.ingest import founding, pipeline, upkeep
-from telemetry_kit.settings import epoch_ms
-from telemetry_kit.store import Draft, Snapshot, catalog
+from telemetry_kit.store import Draft, Snapshot
 from telemetry_kit.store.location import locate
 
 
 class Store:
-    """A store on disk. Each call sees its newest commit, and raises `TkError` for what a user can put right."""
+    """A store on disk. Each call sees its newest commit, and raises `TkError` for bad input."""
 
-    def __init__(self, path: str | Path | None = None, *, create: bool = False, sample: bool = False) -> None:
-        if sample and (path or create):
+    def __init__(self, path: str | Path | None = None, *, sample: bool = False) -> None:
+        if sample and path:
             raise UsageError("the sample is opened without a path")
         self.path = founding.sample_store() if sample else locate(path).absolute()
         self.notes: list[str] = []  # what the last query assumed or left out
         self._is_sample = sample
-        if create:
-            founding.init(self.path)
-        catalog.latest(self.path)
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
 
     def ingest(self, *paths: str | Path, **options: Any) -> pipeline.Summary:
-        """Adds files, folders and patterns. The options are those of `sources.Options`, such as `tz` and `node`."""
+        """Adds files, folders and patterns. The options, such as `tz`, are those of `sources.Options`."""
         return pipeline.ingest_paths(self._writable(), paths, **options)
 
     def ingest_sacct(self, since: str | date | None = None, **options: Any) -> pipeline.Summary:
@@ -72,7 +68,11 @@ class Store:
         return self._ask(adhoc.query, query, values)
 
     def describe(self, view: str | None = None) -> pl.DataFrame:
-        return self._ask(adhoc.describe, view)
+        return self._ask(glossary.describe, view)
+
+    def init(self) -> None:
+        """Makes the store and its site.toml. `ingest` makes a store too."""
+        self.notes = founding.init(self._writable())
 
     def info(self) -> pl.DataFrame:
         with Snapshot(self.path) as store:
@@ -95,7 +95,7 @@ class Store:
 
     def prune(self, before: str | date) -> None:
         """Deletes raw samples for good, without asking. Their energy stays in the ledger."""
-        self._change(lambda draft: upkeep.prune(draft, epoch_ms(draft.site.moment(before))))
+        self._change(lambda draft: upkeep.prune(draft, upkeep.horizon_ms(draft, before)))
 
     def _ask(self, question: Callable[..., Answer], *arguments: object) -> pl.DataFrame:
         with Snapshot(self.path) as store:

@@ -311,7 +311,7 @@ FACTS = {
             "size_bytes": (LONG, "Its size"),
             "options": (TEXT, "The options that it was read with, as JSON"),
             "ingested_at": (TIME, "When it was ingested"),
-            "first_sample_at": (TIME, "Its earliest dated sample of a node, GPU or task"),
+            "first_sample_at": (TIME, "Its earliest sample of a node, GPU or task"),
             "rows": (LONG, "Records read"),
             "rejected": (LONG, "Records, or values in them, that were not used"),
         },
@@ -413,27 +413,3 @@ DERIVED = {
 
 TABLES = FACTS | DERIVED
 PRUNABLE = ("node_samples", "gpu_samples", "task_samples")
-
-# The columns that views add to those of the tables under them.
-VIEW_COLUMNS: dict[str, Columns] = {
-    "allocations": {"cpus": (REAL, "CPUs held on this node"), "gpus": (REAL, "GPUs held on this node")},
-    "job_energy": {
-        "energy_j": (REAL, "measured_j + estimated_j, without PUE"),
-        "gpu_energy_j": (REAL, "The GPUs' part, where it is known apart"),
-        "measured_j": (REAL, "Measured directly, or apportioned from a measurement"),
-        "estimated_j": (REAL, "Estimated, for allocated time or hardware that nothing measured"),
-        "coverage": (REAL, "Node-seconds with a measurement over those allocated, 0 to 1"),
-        "is_apportioned": (FLAG, "Whether any of it is a share of a measurement"),
-        "bound": _PLACED["bound"],
-    },
-    "energy_ledger": {
-        "run_id": (LONG, "The run charged; NULL for energy outside any job"),
-        "component": (TEXT, "gpu, host, or node where the two are not known apart"),
-        "method": (TEXT, "direct, apportioned or estimated"),
-        "evidence": (TEXT, "meter, ear, counter (Slurm's), components or estimate"),
-        "bound": _PLACED["bound"],
-        "energy_j": (REAL, "Energy, without PUE"),
-        "energy_mj": (LONG, "The same in whole millijoules, whose sums are exact"),
-        "is_measured": (FLAG, "True unless the method is estimated"),
-    },
-}

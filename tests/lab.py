@@ -70,7 +70,8 @@ class Lab:
         self.folder, self.root, self._numbers = folder, folder / "store", itertools.count()
         self.root.mkdir()
         self.configure(site)
-        self.store = telemetry_kit.open(self.root, create=True)
+        self.store = telemetry_kit.open(self.root)
+        self.store.init()
 
     def configure(self, site):
         (self.root / "site.toml").write_text(site if "timezone" in site else f'timezone = "UTC"\n{site}')

@@ -3,7 +3,8 @@
 import pytest
 from lab import HOUR, job, loop, signature, steady
 
-SIZED = '[node_types.a]\nnodes = "n[1-4]"\ncores = 64\ngpus = 4\nidle_w = 288\ngpu_model = "v100"'  # 128 W idle host
+# Without its four GPUs, this node idles at 128 W.
+SIZED = 'node_types.a = { nodes = "n[1-4]", cores = 64, gpus = 4, idle_w = 288, gpu_model = "v100" }'
 
 
 def gpus(watts, start=0, end=HOUR, node="n1", **fields):

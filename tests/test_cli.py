@@ -133,7 +133,8 @@ def test_sacct_continues_where_it_stopped(lab, tmp_path):
 
 
 def test_init_takes_node_sizes_from_slurm(tmp_path):
-    lines = "c01|64|(null)\nc02|64|(null)\nc02|64|(null)\ng1|32|gpu:a100:4(S:0-1),shard:8\ng2|32|gpu:2\ng3|8|gpu:a100:1,gpu:1g.10gb:7"
+    lines = "c01|64|(null)\nc02|64|(null)\nc02|64|(null)\n"
+    lines += "g1|32|gpu:a100:4(S:0-1),shard:8\ng2|32|gpu:2\ng3|8|gpu:a100:1,gpu:1g.10gb:7"
     env = program(tmp_path, "sinfo", f"echo '{lines}'")
     assert tk("store", "init", "--store", tmp_path / "store", env=env).returncode == 0
     assert tomllib.loads((tmp_path / "store/site.toml").read_text())["node_types"] == {

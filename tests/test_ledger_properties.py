@@ -4,7 +4,7 @@ import random
 from itertools import pairwise
 
 import pytest
-from lab import DAY, HOUR, Lab, assert_same_tables, at, job, loop, signature
+from lab import DAY, HOUR, Lab, assert_same_tables, at, iso, job, loop, signature
 
 from telemetry_kit.accounting import metering
 from telemetry_kit.accounting.periods import KEYS
@@ -57,8 +57,11 @@ def random_series(rng, node, low_w, high_w, gaps=True, **fields):
 def random_facts(rng):
     """Each kind of input: the Lab method that writes it, and its rows."""
     jobs = random_jobs(rng)
-    running = [record | {"end": None, "state": "RUNNING", "energy": "", "elapsed": int(record["elapsed"] * part)}
-               for record in rng.sample(jobs, 6) for part in (0.3, 0.6)]  # fmt: skip
+    running = [
+        record | {"end": None, "state": "RUNNING", "energy": "", "elapsed": int(record["elapsed"] * part)}
+        for record in rng.sample(jobs, 6)
+        for part in (0.3, 0.6)
+    ]
     with_ear = [
         (record["id"], record["start"], record["end"], record["nodes"][:2]) for record in rng.sample(jobs, 4)
     ]
@@ -66,13 +69,46 @@ def random_facts(rng):
     return [
         ("sacct", jobs + running),
         ("samples", [row for node in rng.sample(NODES, 2) for row in random_series(rng, node, 300, 900)]),
-        ("samples", [row for node in ("n1", "n3") for gpu in (0, 1) for row in random_series(rng, node, 50, 300, gpu=gpu)]),
-        ("samples", [{"t": t, "node": bound["nodes"][:2], "gpu": 0, "job_id": bound["id"], "power_w": 99}
-                     for t in range(bound["start"], bound["end"] + 1, 200)]),
-        ("ear", [signature(n, step, a, b, rng.randint(100, 500), node) for n, a, b, node in with_ear[:3] for step in ("sb", 0)[n % 2 :]]),
-        ("ear", [loop(n, 0, t, rng.randint(100, 500), node) for n, a, b, node in with_ear[1:] for t in range(a + 1, b + 1, 250)]),
-        ("grid", [(h * HOUR, (h + 1) * HOUR, rng.randint(20, 600), rng.randint(-5, 30) / 100) for h in range(6, 40)]),
-    ]  # fmt: skip
+        (
+            "samples",
+            [
+                row
+                for node in ("n1", "n3")
+                for gpu in (0, 1)
+                for row in random_series(rng, node, 50, 300, gpu=gpu)
+            ],
+        ),
+        (
+            "samples",
+            [
+                {"t": t, "node": bound["nodes"][:2], "gpu": 0, "job_id": bound["id"], "power_w": 99}
+                for t in range(bound["start"], bound["end"] + 1, 200)
+            ],
+        ),
+        (
+            "ear",
+            [
+                signature(n, step, a, b, rng.randint(100, 500), node)
+                for n, a, b, node in with_ear[:3]
+                for step in ("sb", 0)[n % 2 :]
+            ],
+        ),
+        (
+            "ear",
+            [
+                loop(n, 0, t, rng.randint(100, 500), node)
+                for n, a, b, node in with_ear[1:]
+                for t in range(a + 1, b + 1, 250)
+            ],
+        ),
+        (
+            "grid",
+            [
+                (h * HOUR, (h + 1) * HOUR, rng.randint(20, 600), rng.randint(-5, 30) / 100)
+                for h in range(6, 40)
+            ],
+        ),
+    ]
 
 
 def write(lab, method, rows):
@@ -132,7 +168,8 @@ def test_jobs_plus_no_job_equal_the_metered_energy(tmp_path, seed):
     lab.ingest(*(lab.samples(rows) for rows in meters.values()), *(write(lab, *kind) for kind in others))
     for node, rows in meters.items():
         trapezoids = sum((b["t"] - a["t"]) * (a["power_w"] + b["power_w"]) / 2 for a, b in pairwise(rows))
-        metered = f"node = '{node}' AND started_at >= '{at(rows[0]['t']):%F %T}' AND ended_at <= TIMESTAMP '{at(rows[-1]['t']):%F %T.%f}' + INTERVAL 1 MILLISECOND"
+        first, last = (iso(rows[end]["t"] + slack) for end, slack in ((0, 0), (-1, 0.001)))
+        metered = f"node = '{node}' AND started_at >= '{first}' AND ended_at <= '{last}'"
         assert sum(lab.energy(metered).values()) == pytest.approx(trapezoids, abs=0.05)
 
 

@@ -53,6 +53,18 @@ def test_counter(lab, readings, fields, joules):
     assert total(lab) == joules
 
 
+def test_a_reset_is_flagged(lab):
+    summary = lab.ingest(lab.samples(series([(0, 9000), (10, 500)], "energy_counter_j")))
+    assert "restart from zero" in summary.inputs[0].notes[0]
+
+
+@pytest.mark.parametrize(("zone", "notes"), [("UTC", 0), ("Europe/Paris", 1)])
+def test_jobs_and_samples_that_barely_overlap_are_noticed(lab, zone, notes):
+    lab.ingest(lab.samples(steady("n1", 100, 0, 1800)))
+    summary = lab.ingest(lab.sacct(job(1, 0, 1800)), tz=zone)
+    assert sum("barely overlap" in note for note in summary.notes) == notes
+
+
 def test_power_is_interpolated_at_job_edges(lab):
     lab.ingest(lab.samples(series([(0, 100), (100, 300)])), lab.sacct(job(1, 25, 50)))
     assert lab.energy() == {"1": 25 * 175, None: 20_000 - 25 * 175}

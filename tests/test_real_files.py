@@ -132,23 +132,75 @@ def test_mit_scheduler_log_and_cpu_files(lab, data):
 @pytest.mark.parametrize(
     ("name", "figures", "expected"),
     [
-        ("sacct/gpu-cluster-parsable2.txt", "count(*), sum(duration_s), sum(cpus * duration_s), sum(gpus * duration_s)", (122, 4_646_865, 215_003_524, 3_360_033)),
-        ("sacct/energy-no-jobid.csv", "count(*), count(energy_j), sum(energy_j), max(energy_j)", (8000, 6856, 9_865_770_467, 165_867_858)),
-        ("sacct/fixed-width-energy-finished.txt", "count(*), sum(energy_j), sum(duration_s)", (1, 181_961, 143)),
-        ("sacct/fixed-width-energy-inside-job.txt", "count(*), sum(energy_j), min(bound)", (1, 5_393_950, "lower")),
-        ("sacct/format-all-pipes-in-fields.txt", "count(*), sum(measured_j), count(*) FILTER (state = 'TIMEOUT')", (12, 0, 5)),
+        (
+            "sacct/gpu-cluster-parsable2.txt",
+            "count(*), sum(duration_s), sum(cpus * duration_s), sum(gpus * duration_s)",
+            (122, 4_646_865, 215_003_524, 3_360_033),
+        ),
+        (
+            "sacct/energy-no-jobid.csv",
+            "count(*), count(energy_j), sum(energy_j), max(energy_j)",
+            (8000, 6856, 9_865_770_467, 165_867_858),
+        ),
+        (
+            "sacct/fixed-width-energy-finished.txt",
+            "count(*), sum(energy_j), sum(duration_s)",
+            (1, 181_961, 143),
+        ),
+        (
+            "sacct/fixed-width-energy-inside-job.txt",
+            "count(*), sum(energy_j), min(bound)",
+            (1, 5_393_950, "lower"),
+        ),
+        (
+            "sacct/format-all-pipes-in-fields.txt",
+            "count(*), sum(measured_j), count(*) FILTER (state = 'TIMEOUT')",
+            (12, 0, 5),
+        ),
         ("sacct/fixed-width-default.txt", "count(*), sum(cpus), sum(energy_j)", (100, 608, None)),
         ("sacct/json-21.08.json", "count(*), sum(duration_s), sum(gpus)", (2, 20_615 + 86_307, 2)),
-        ("sacct/json-25.05-generated.json", "count(*), sum(duration_s), sum(gpus * duration_s)", (8, 10_529_044, 13_156_930)),
-        ("cases/pipe-in-job-name.txt", "count(*), sum(energy_j), max(name)", (3, 1_650_000, "zcat in.gz | sort")),
-        ("cases/newline-in-submit-line.txt", "count(*), sum(energy_j), max(energy_j)", (2, 3_600_000, 2_880_000)),
-        ("cases/requeued-job.txt", "count(*), sum(duration_s), sum(energy_j), sum(energy_j) FILTER (state <> 'COMPLETED')", (3, 11_700, 5_400_000, 1_800_000)),
-        ("cases/typed-gpus.txt", "list(gpus ORDER BY jobs.job_id), sum(gpus * duration_s) / 3600", ([2, 4, 1, 3, 0], 10)),
-        ("cases/array-and-het-ids.txt", "count(energy_j), sum(energy_j), sum(energy_j) FILTER (jobs.job_id LIKE '900%')", (4, 144_790_500, 540_500)),
-        ("cases/shared-node-energy.txt", "list(energy_j ORDER BY jobs.job_id), count_if(is_apportioned)", ([1_350_000, 450_000, 2_160_000], 2)),
-        ("cases/local-time-without-offset.txt", "sum(duration_s), sum(energy_j), list(strftime(started_at, '%H:%M') ORDER BY jobs.job_id)", (19_800, 7_920_000, ["10:00", "00:40", "23:00"])),
+        (
+            "sacct/json-25.05-generated.json",
+            "count(*), sum(duration_s), sum(gpus * duration_s)",
+            (8, 10_529_044, 13_156_930),
+        ),
+        (
+            "cases/pipe-in-job-name.txt",
+            "count(*), sum(energy_j), max(name)",
+            (3, 1_650_000, "zcat in.gz | sort"),
+        ),
+        (
+            "cases/newline-in-submit-line.txt",
+            "count(*), sum(energy_j), max(energy_j)",
+            (2, 3_600_000, 2_880_000),
+        ),
+        (
+            "cases/requeued-job.txt",
+            "count(*), sum(duration_s), sum(energy_j), sum(energy_j) FILTER (state <> 'COMPLETED')",
+            (3, 11_700, 5_400_000, 1_800_000),
+        ),
+        (
+            "cases/typed-gpus.txt",
+            "list(gpus ORDER BY jobs.job_id), sum(gpus * duration_s) / 3600",
+            ([2, 4, 1, 3, 0], 10),
+        ),
+        (
+            "cases/array-and-het-ids.txt",
+            "count(energy_j), sum(energy_j), sum(energy_j) FILTER (jobs.job_id LIKE '900%')",
+            (4, 144_790_500, 540_500),
+        ),
+        (
+            "cases/shared-node-energy.txt",
+            "list(energy_j ORDER BY jobs.job_id), count_if(is_apportioned)",
+            ([1_350_000, 450_000, 2_160_000], 2),
+        ),
+        (
+            "cases/local-time-without-offset.txt",
+            "sum(duration_s), sum(energy_j), list(strftime(started_at, '%H:%M') ORDER BY jobs.job_id)",
+            (19_800, 7_920_000, ["10:00", "00:40", "23:00"]),
+        ),
     ],
-)  # fmt: skip
+)
 def test_sacct_twice(lab, data, name, figures, expected):
     resaved = lab.folder / "again.txt"
     resaved.write_bytes((data / name).read_bytes() + b"\n")
@@ -172,14 +224,24 @@ def test_sacct_steps_and_partitions(lab, data):
         "0": 174_597,
     }
     assert lab.store.ereport(at(0)).is_empty()
-    assert "2,740.542 kWh is undated" in lab.store.notes[-1]
+    assert "2,740.542 kWh is undated" in lab.store.notes[1]
+    assert "have neither an energy nor a run time" in lab.store.notes[2]
 
 
 @pytest.mark.parametrize(
     "name",
-    [f"{EAR}/gpu_69478", f"{EAR}/vasp", f"{EAR}/eacct_summary", "ear/ear_analytics_core", "cases/requeued-job.txt",
-     "cases/array-and-het-ids.txt", "cases/shared-node-energy.txt", "sacct/fixed-width-energy-finished.txt", "mit-supercloud/gpu/U5-32"],
-)  # fmt: skip
+    [
+        f"{EAR}/gpu_69478",
+        f"{EAR}/vasp",
+        f"{EAR}/eacct_summary",
+        "ear/ear_analytics_core",
+        "cases/requeued-job.txt",
+        "cases/array-and-het-ids.txt",
+        "cases/shared-node-energy.txt",
+        "sacct/fixed-width-energy-finished.txt",
+        "mit-supercloud/gpu/U5-32",
+    ],
+)
 def test_ears_layout_reads_back_to_the_same_figures(lab, data, tmp_path, name):
     lab.ingest(data / name)
     assert lab.tk("eacct", "-n", "all", "--csv", tmp_path / "apps.csv").returncode == 0

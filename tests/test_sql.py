@@ -9,11 +9,12 @@ import pytest
 from lab import Lab, job, steady, tk
 
 from telemetry_kit import TkError
-from telemetry_kit.accounting.adhoc import example
+from telemetry_kit.accounting.glossary import example
 from telemetry_kit.store.snapshot import view_names
 
 CONTRACT = {
-    "jobs": "run_id cluster job_id user_name group_name account name state submitted_at started_at ended_at nodes cpus gpus",
+    "jobs": "run_id cluster job_id user_name group_name account name state "
+    "submitted_at started_at ended_at nodes cpus gpus",
     "job_energy": "run_id job_id energy_j gpu_energy_j measured_j estimated_j coverage",
     "energy_ledger": "node run_id job_id component method started_at ended_at energy_j is_measured",
     "node_samples": "sampled_at node power_w cpu_freq_mhz cpu_temp_c",
@@ -60,8 +61,8 @@ def test_it_cannot_change_the_store(lab, statement):
 def test_temporary_tables_parameters_and_listings(sample):
     assert (
         sample.sql(
-            "CREATE TEMP TABLE t AS FROM jobs WHERE name <> 'copy'; SELECT count(*) FROM t WHERE job_id = $id",
-            id="1514938",
+            "CREATE TEMP TABLE t AS FROM jobs WHERE name <> 'copy'; SELECT count(*) FROM t WHERE job_id = $j",
+            j="1514938",
         ).item()
         == 1
     )
@@ -77,7 +78,8 @@ def test_any_duckdb_can_open_the_store(sample):
 
 
 def test_json_spells_times_in_utc(lab):
-    query = "SELECT TIMESTAMP '2026-03-02 10:00:00.5' AS a, TIMESTAMPTZ '2026-03-02 10:00:00+02' AS b, 'nan'::DOUBLE AS c"
+    query = "SELECT TIMESTAMP '2026-03-02 10:00:00.5' AS a, "
+    query += "TIMESTAMPTZ '2026-03-02 10:00:00+02' AS b, 'nan'::DOUBLE AS c"
     done = lab.tk("sql", "--json", input=query, env={"TZ": "Asia/Tokyo"})
     assert json.loads(done.stdout) == [
         {"a": "2026-03-02T10:00:00.500Z", "b": "2026-03-02T08:00:00Z", "c": None}

@@ -127,6 +127,13 @@ def test_pruning_keeps_the_ledger_and_charges_late_jobs_pro_rata(lab):
         lab.store.forget("input0.txt")
 
 
+def test_samples_that_arrive_behind_the_horizon_fill_holes_and_are_not_counted_twice(lab):
+    lab.ingest(lab.samples(steady("n1", 100, 0, HOUR)))
+    lab.store.prune(at(9 * DAY))
+    lab.ingest(lab.samples(steady("n1", 100, 0, 2 * HOUR, step=30) + steady("n2", 100, 0, HOUR)))
+    assert lab.energy() == {None: 300 * HOUR}
+
+
 @pytest.mark.parametrize(("answer", "status", "left"), [("", 1, 61), ("n\n", 1, 61), ("y\n", 0, 5)])
 def test_pruning_asks_first(lab, answer, status, left):
     lab.ingest(lab.samples(steady("n1", 100, 0, HOUR)))
@@ -197,7 +204,7 @@ def test_a_newer_format_is_refused_by_name(lab):
         json.dumps({"format_version": 2, "tables": "anything"})
     )
     with pytest.raises(TkError, match="store format 2"):
-        telemetry_kit.open(lab.root)
+        lab.store.info()
 
 
 def test_a_store_is_its_owners_alone(lab):

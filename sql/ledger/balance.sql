@@ -21,7 +21,7 @@ by_meter AS (
 ),
 
 days AS (
-    SELECT greatest(floor_ms(from_ms, day_ms()), -day_ms()) AS from_ms, sum(energy_mj) AS charged_mj
+    SELECT day_of(from_ms) AS from_ms, sum(energy_mj) AS charged_mj
     FROM charged GROUP BY ALL
 ),
 

@@ -24,7 +24,8 @@ WITH series AS (
     SELECT cluster, node, 'node', NULL, NULL, NULL, true, sampled_at, energy_counter_j, counter_range_j
     FROM query_table(nodes) WHERE energy_counter_j IS NOT NULL
     UNION ALL
-    SELECT cluster, node, 'cpu', NULL, NULL, NULL, false, sampled_at, package_power_w + coalesce(dram_power_w, 0), interval_s
+    SELECT cluster, node, 'cpu', NULL, NULL, NULL, false, sampled_at,
+        package_power_w + coalesce(dram_power_w, 0), interval_s
     FROM query_table(nodes) WHERE package_power_w IS NOT NULL
     UNION ALL
     SELECT cluster, node, 'gpu', gpu, gpu_uuid, job_id, false, sampled_at, power_w, interval_s

@@ -12,9 +12,10 @@ WITH fractions AS (
         -- Slurm's counter includes neighbours that may not be on record, so a job pays for its own size at most.
         if(evidence = 'counter' AND is_sized, dominant_share / greatest(held_share, 1), core_share * (1 - idle_share))
             AS host_share,
-        coalesce(
-            loose_gpus, greatest(pool_gpus - asked_gpus, 0) * if(unsure_holders = holders, core_share, 1 / unsure_holders)
-        ) / nullif(greatest(pool_gpus, asked_gpus), 0) AS pool_share,
+        -- Runs whose records do not mention GPUs share those that nobody else holds.
+        greatest(pool_gpus - asked_gpus, 0) * if(unsure_holders = holders, core_share, 1 / unsure_holders)
+            AS spare_gpus,
+        coalesce(loose_gpus, spare_gpus) / nullif(greatest(pool_gpus, asked_gpus), 0) AS pool_share,
         bound_gpus + coalesce(pool_share * pool_gpus, 0) AS measured_gpus,
         -- Whole numbers add up the same in any order.
         round(1e15 * host_share) AS host_weight,
@@ -48,6 +49,7 @@ WITH amounts AS (
         -- Where no log measures the GPUs, EAR's figure for them divides the whole.
         coalesce(gpu_part_mj, if(all_gpus_mj IS NULL, ear_gpu_mj, NULL)) AS gpus_own_mj,
         if(gpus_own_mj > whole_mj, whole_mj, gpus_own_mj) AS gpus_charged_mj,
+        -- Only here can something that was allocated have gone unmeasured.
         NOT by_ear AND coalesce(evidence = 'components', true) AS is_partial
     FROM shares
 ),
@@ -58,9 +60,11 @@ charged AS (
         low AS from_ms,
         high AS to_ms,
         node_count,
-        CASE WHEN NOT by_ear AND amounts.evidence = 'counter' THEN coalesce(counter_bound, if(is_sized, NULL, 'upper')) END
-            AS bound,
-        if(by_ear, 'ear', coalesce(amounts.evidence, if(host_estimate_w IS NULL, 'components', 'estimate'))) AS evidence,
+        CASE WHEN NOT by_ear AND amounts.evidence = 'counter'
+            THEN coalesce(counter_bound, if(is_sized, NULL, 'upper'))
+        END AS bound,
+        if(by_ear, 'ear', coalesce(amounts.evidence, if(host_estimate_w IS NULL, 'components', 'estimate')))
+            AS evidence,
         is_partial OR coalesce(all_gpus_mj, gpus_charged_mj) IS NOT NULL AS is_divided,
         coalesce(whole_mj - coalesce(gpus_charged_mj, 0), (host_estimate_w * (high - low))::BIGINT) AS host_mj,
         CASE
@@ -70,14 +74,18 @@ charged AS (
         END AS host_method,
         gpus_charged_mj AS gpu_mj,
         CASE WHEN gpus_charged_mj IS NOT NULL THEN if(owns_its_gpus, 'direct', 'apportioned') END AS gpu_method,
-        CASE WHEN is_partial AND micro_gpus > measured_gpus + 10
+        CASE WHEN is_partial AND micro_gpus > measured_gpus + 10  -- millionths, to allow for rounding
             THEN ((micro_gpus - measured_gpus) / 1e6 * gpu_estimate_w * (high - low))::BIGINT
         END AS gpu_estimate_mj
     FROM amounts JOIN spans USING (span)
 ),
 
 taken AS (
-    SELECT cell, sum(host_part_mj)::BIGINT AS host_taken_mj, sum(gpu_part_mj)::BIGINT AS gpus_taken_mj, min(span) AS span
+    SELECT
+        cell,
+        sum(host_part_mj)::BIGINT AS host_taken_mj,
+        sum(gpu_part_mj)::BIGINT AS gpus_taken_mj,
+        min(span) AS span
     FROM shares
     GROUP BY cell
 ),
@@ -105,7 +113,8 @@ SELECT
     coalesce(evidence, 'components') AS evidence,
     all_gpus_mj IS NOT NULL OR rest.evidence = 'components' AS is_divided,
     if(holders IS NULL, host_mj, nullif(host_mj, 0)) AS host_mj,
-    CASE WHEN holders IS NULL AND host_mj IS NOT NULL THEN 'direct' WHEN host_mj > 0 THEN 'apportioned' END AS host_method,
+    CASE WHEN holders IS NULL AND host_mj IS NOT NULL THEN 'direct' WHEN host_mj > 0 THEN 'apportioned' END
+        AS host_method,
     if(holders IS NULL, rest.gpu_mj, nullif(rest.gpu_mj, 0)) AS gpu_mj,
     CASE WHEN rest.gpu_mj = all_gpus_mj THEN 'direct' WHEN rest.gpu_mj > 0 THEN 'apportioned' END AS gpu_method
 FROM left_over AS rest LEFT JOIN spans USING (span);

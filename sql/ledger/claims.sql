@@ -87,7 +87,7 @@ SELECT
             * least(coalesce(cpu_use, $usual_cpu_load), 1)
         )
     END AS host_estimate_w,
-    CASE WHEN is_estimable AND micro_gpus > 0 THEN coalesce(sizes.gpu_estimate_w, models.estimate_w) END AS gpu_estimate_w
+    if(is_estimable AND micro_gpus > 0, coalesce(sizes.gpu_estimate_w, models.estimate_w), NULL) AS gpu_estimate_w
 FROM allocated
 LEFT JOIN node_sizes AS sizes USING (node)
 LEFT JOIN gpu_models AS models ON models.gpu_model IS NOT DISTINCT FROM allocated.gpu_model;

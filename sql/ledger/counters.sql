@@ -25,9 +25,9 @@ totals AS (
 stacked AS (
     SELECT
         cell, run_id, place, low, node_ms, bound, host_mj,
-        (node_ms * lag(host_w) OVER (PARTITION BY cell ORDER BY bound NULLS FIRST, length_ms, host_w DESC, run_id))::BIGINT
-            AS shorter_mj
+        (node_ms * lag(host_w) OVER by_length)::BIGINT AS shorter_mj
     FROM covered JOIN totals USING (run_id)
+    WINDOW by_length AS (PARTITION BY cell ORDER BY bound NULLS FIRST, length_ms, host_w DESC, run_id)
 ),
 
 remainders AS (

@@ -1,4 +1,4 @@
--- The daily rollup's rows after the charges in `rolling` are added to `standing`, or with a sign of -1 taken away.
+-- The daily rollup's rows once the charges in `rolling` are added, or with a sign of -1 taken away.
 CREATE OR REPLACE TABLE new_daily AS
 WITH amounts AS (
     SELECT
@@ -11,16 +11,15 @@ WITH amounts AS (
 
 days AS (
     SELECT
-        -- Whatever is undated is filed under the last day of 1969.
-        greatest(floor_ms(from_ms, day_ms()), -day_ms()) AS day,
+        day_of(from_ms) AS day,
         has_job, node, user_name, group_name, account, partition, energy_tag, name AS job_name,
         list_position(
             [grouping(node), grouping(user_name), grouping(group_name), grouping(account), grouping(partition),
              grouping(energy_tag), grouping(name)], 0
         ) AS which,
         sum(sign) AS charges,
-        sum(sign * COLUMNS('_(mj|ug|nano)$' ))
-    FROM (SELECT * EXCLUDE (ug_per_mj, nano_per_mj) FROM priced(amounts, stored.grid_samples))
+        sum(sign * COLUMNS('_(mj|ug|nano)$'))
+    FROM priced(amounts, stored.grid_samples)
     GROUP BY day, has_job, GROUPING SETS (node, user_name, group_name, account, partition, energy_tag, name)
 ),
 

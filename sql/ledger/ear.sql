@@ -54,7 +54,8 @@ SELECT
     cell, run_id,
     sum(amount_mj)::BIGINT AS ear_mj,
     -- The job's row has no GPU figures, so it borrows their share from the rows under it.
-    sum(coalesce(portion(gpu_mj, upto - weight, upto, whole), (amount_mj * finest_gpu_share)::BIGINT))::BIGINT AS ear_gpu_mj,
+    sum(coalesce(portion(gpu_mj, upto - weight, upto, whole), (amount_mj * finest_gpu_share)::BIGINT))::BIGINT
+        AS ear_gpu_mj,
     max(ear_gpus) AS ear_gpus
 FROM amounts
 GROUP BY ALL;

@@ -1,6 +1,10 @@
 -- EAR's figures for the runs in scope, as claims within their allocations.
 CREATE OR REPLACE MACRO gpu_power_w(readings) AS list_sum(list_transform(readings, lambda gpu: gpu.power_w));
 
+-- The part of a span within low..high. One that has no times, or lies wholly outside, takes all of it.
+CREATE OR REPLACE MACRO confined(span, low, high) AS
+    if(span[1] < least(span[2], high) AND low < span[2], [greatest(span[1], low), least(span[2], high)], [low, high]);
+
 CREATE OR REPLACE TABLE ear_claims AS
 WITH apps AS (
     SELECT
@@ -62,25 +66,22 @@ loops AS (
     GROUP BY run_id, node, step_id, app_id, is_dated, stretch, quarter
 ),
 
+app_spans AS (
+    SELECT run_id, node, step_id, app_id, min(first_ms) AS low, max(last_ms) AS high FROM apps GROUP BY ALL
+),
+
 -- Loops stay within their application's span, and everything within the allocation, whatever the clocks say.
--- What has no times, or lies wholly outside, is spread over the outer span.
 figures AS (
-    FROM apps
+    SELECT *, [first_ms, last_ms] AS span FROM apps
     UNION ALL BY NAME
-    SELECT loops.* REPLACE (
-        if(apps.run_id IS NULL OR meets, greatest(loops.first_ms, apps.first_ms), apps.first_ms) AS first_ms,
-        if(apps.run_id IS NULL OR meets, least(loops.last_ms, apps.last_ms), apps.last_ms) AS last_ms
-    )
-    FROM loops
-    LEFT JOIN (SELECT run_id, node, step_id, app_id, min(first_ms) AS first_ms, max(last_ms) AS last_ms FROM apps GROUP BY ALL) AS apps
-        USING (run_id, node, step_id, app_id),
-    LATERAL (SELECT loops.first_ms < apps.last_ms AND apps.first_ms < loops.last_ms AS meets)
+    SELECT loops.*, if(low IS NULL, [first_ms, last_ms], confined([first_ms, last_ms], low, high)) AS span
+    FROM loops LEFT JOIN app_spans USING (run_id, node, step_id, app_id)
 )
 
 SELECT
     held.place, held.cluster, held.node, held.job_key, run_id, figures.kind, step_id,
-    if(first_ms < to_ms AND from_ms < last_ms AND first_ms < last_ms, greatest(first_ms, from_ms), from_ms) AS from_ms,
-    if(first_ms < held.to_ms AND held.from_ms < last_ms AND first_ms < last_ms, least(last_ms, held.to_ms), held.to_ms) AS to_ms,
+    confined(span, held.from_ms, held.to_ms)[1] AS from_ms,
+    confined(span, held.from_ms, held.to_ms)[2] AS to_ms,
     sum((figures.energy_mj * if(figures.node IS NULL, weight, 1))::BIGINT) AS energy_mj,
     sum((gpu_mj * if(figures.node IS NULL, weight, 1))::BIGINT) AS gpu_mj,
     1000000 * max(gpus) AS micro_gpus

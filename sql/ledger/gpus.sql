@@ -40,7 +40,10 @@ LEFT JOIN holders USING (cell, job_id)
 GROUP BY cell, coalesce(best, span);
 
 CREATE OR REPLACE TABLE bindings AS
-SELECT cell, run_id, sum(1000000 // sharers)::BIGINT AS bound_gpus, sum(1000000 * device_mj // sharers) / 1e6 AS bound_mj
+SELECT
+    cell, run_id,
+    sum(1000000 // sharers)::BIGINT AS bound_gpus,
+    sum(1000000 * device_mj // sharers) / 1e6 AS bound_mj
 FROM (SELECT cell, device_mj, len(run_ids) AS sharers, unnest(run_ids) AS run_id FROM devices)
 GROUP BY ALL;
 

@@ -46,7 +46,7 @@ WITH intervals AS (
         NOT is_counter AND extent IS NOT NULL AS is_mean,
         if(is_mean, greatest(t0, t1 - (1000 * extent)::BIGINT), t0) AS since,
         -- A counter that falls has wrapped if its range is known, and else has started again from zero.
-        if(is_counter, 1000 * CASE WHEN r1 >= r0 THEN r1 - r0 ELSE r1 + coalesce(extent - r0, 0) END / (t1 - t0), r1) AS w1,
+        if(is_counter, 1000 * if(r1 >= r0, r1 - r0, r1 + coalesce(extent - r0, 0)) / (t1 - t0), r1) AS w1,
         if(is_counter OR is_mean, w1, r0) AS w0
     FROM paired(watched, $first_ms, $last_ms)
 ),
@@ -71,7 +71,7 @@ SELECT
     if(t1 - since > 300000 AND NOT is_mean, t1, NULL) AS doubtful,
     min(a) AS from_ms,
     max(b) AS to_ms,
-    sum((1000 * (b - a) * (w0 + (w1 - w0) * ((a - since) + (b - since)) / (2 * (t1 - since))))::BIGINT) AS energy_uj
+    sum((1000 * trapezoid_mj(since, w0, t1, w1, low, high))::BIGINT) AS energy_uj
 FROM pieces
 GROUP BY meter, low, doubtful, (a - low) // 300000, if(is_mean, t1, NULL);
 
@@ -95,7 +95,8 @@ gaps AS (
 ),
 
 chained AS (
-    SELECT *, from_ms - sum(to_ms - from_ms) OVER (PARTITION BY meter, low ORDER BY from_ms) + (to_ms - from_ms) AS chain
+    -- Parts that meet have the same time left over once their lengths are taken away.
+    SELECT *, to_ms - sum(to_ms - from_ms) OVER (PARTITION BY meter, low ORDER BY from_ms) AS chain
     FROM parts ANTI JOIN gaps USING (meter, doubtful)
 ),
 

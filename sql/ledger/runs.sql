@@ -39,7 +39,7 @@ SELECT
         if(printed_id IS NULL, job_key, job_key_of(printed_id)) AS job_key,
         coalesce(cluster, known_cluster) AS cluster
     ),
-    concat_ws('/', coalesce(cluster, known_cluster), printed_id, if(printed_id IS NULL, job_id, NULL), row_key) AS job,
+    concat_ws('/', coalesce(cluster, known_cluster), coalesce(printed_id, job_id), row_key) AS job,
     -- A job that was cancelled while it waited has an end, but never ran.
     CASE WHEN started_at IS NOT NULL
         THEN coalesce(epoch_ms(ended_at), epoch_ms(started_at) + (1000 * coalesce(duration_s, 0))::BIGINT)
@@ -58,7 +58,8 @@ WITH compared AS (
             WHEN origin = 'scheduler' AND at_ms = max(at_ms) FILTER (origin = 'scheduler') OVER earlier THEN false
             -- `sacct -T` cuts one run into pieces that meet.
             WHEN submitted_at = last(submitted_at IGNORE NULLS) OVER earlier
-                AND at_ms = max(until_ms) FILTER (state NOT IN ('REQUEUED', 'NODE_FAIL', 'PREEMPTED', 'RESIZING')) OVER earlier
+                AND at_ms = max(until_ms) FILTER (state NOT IN ('REQUEUED', 'NODE_FAIL', 'PREEMPTED', 'RESIZING'))
+                    OVER earlier
                 THEN false
             WHEN origin = 'scheduler' AND started_at IS NOT NULL AND at_ms >= coalesce(
                 max(until_ms) FILTER (origin = 'scheduler') OVER earlier,

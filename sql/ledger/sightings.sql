@@ -1,9 +1,14 @@
 -- A job that is seen in steps, in EAR's rows or in samples bound to it gets a record that spans them, for each
 -- node and day. EAR's sb row describes the whole run; the others are only parts of it.
 WITH steps AS (
-    SELECT ingest_id, cluster, job_id, started_at, ended_at, duration_s, nodes
-    FROM changed.step_records AS step
-    WHERE (ingest_id, job_id) NOT IN (SELECT (ingest_id, job_id) FROM changed.job_records WHERE job_id IS NOT NULL)
+    SELECT
+        ingest_id, cluster, job_id,
+        min(started_at) AS started_at,
+        max(coalesce(ended_at, started_at + to_milliseconds((1000 * duration_s)::BIGINT))) AS ended_at,
+        max(duration_s) AS duration_s,
+        max(nodes) AS nodes
+    FROM changed.step_records AS step ANTI JOIN changed.job_records USING (ingest_id, job_id)
+    GROUP BY ingest_id, cluster, job_id, step.started_at::DATE
 ),
 
 apps AS (

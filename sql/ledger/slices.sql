@@ -22,7 +22,9 @@ WINDOW in_order AS (ORDER BY place, t);
 -- belongs to the first of them.
 CREATE OR REPLACE TABLE pieces AS
 WITH spread AS (
-    SELECT span, spans.place, cluster, kind, run_id, from_ms, to_ms, energy_mj, unnest(range(head.slice, tail.slice)) AS slice
+    SELECT
+        span, spans.place, cluster, kind, run_id, from_ms, to_ms, energy_mj,
+        unnest(range(head.slice, tail.slice)) AS slice
     FROM spans
     JOIN slices AS head ON head.place = spans.place AND head.low = from_ms
     JOIN slices AS tail ON tail.place = spans.place AND tail.low = to_ms
@@ -38,7 +40,7 @@ namesakes AS (
 SELECT
     span, kind, run_id, slice, low, high,
     slice + (coalesce(list_position(clusters, cluster), 1) - 1) * (1::BIGINT << 40) AS cell,
-    CASE WHEN kind <> 'allocation' THEN portion(energy_mj, low - from_ms, high - from_ms, to_ms - from_ms) END AS piece_mj
+    portion(energy_mj, low - from_ms, high - from_ms, to_ms - from_ms) AS piece_mj
 FROM spread
 JOIN (SELECT slice, low, high FROM slices) USING (slice)
 LEFT JOIN namesakes USING (slice);

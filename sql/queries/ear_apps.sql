@@ -9,11 +9,11 @@ WITH measured AS (
         unnest(range(width)) AS node_no,
         list_sum([gpu.power_w FOR gpu IN gpu_readings]) AS sampled_gpu_w
     FROM lines
-    WHERE measured_j > 0 AND (step_id = 'sb' OR is_ears)
+    WHERE measured_j > 0 AND is_ears IS NOT false
 )
 
 SELECT
-    measured.* EXCLUDE (job_id, user_name, group_name, account, energy_tag, name) REPLACE (
+    measured.* EXCLUDE (job_id, user_name, group_name, account, energy_tag) REPLACE (
         time_s AS duration_s,
         coalesce(node, format('unnamed-{:x}-{}', run_id % 4294967296, node_no)) AS node,
         measured_j / time_s / width AS power_w,
@@ -24,7 +24,6 @@ SELECT
         if(is_ears, daemon_duration_s, time_s) AS daemon_duration_s
     ),
     run.job_id, run.user_name, run.group_name, run.account, run.energy_tag,
-    application AS name,
     -- The ledger's figure for the GPUs, in the proportions that they were sampled in; else all in the first slot.
     CASE
         WHEN gpu_power_w IS NULL THEN gpu_readings

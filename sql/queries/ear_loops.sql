@@ -1,4 +1,4 @@
--- The loops and slices of `lines`. A slice's GPUs are summed, and take the first slot.
+-- The loops and slices of `lines`. Where a slice has only a share of some GPUs, that takes the first slot.
 CREATE OR REPLACE TABLE ear_rows AS
 SELECT
     lines.* EXCLUDE (job_id) REPLACE (coalesce(iteration_s, lines.duration_s) AS iteration_s),

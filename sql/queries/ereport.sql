@@ -19,9 +19,10 @@ clipped AS (
         greatest(charge.from_ms, low) AS a,
         least(charge.to_ms, high) AS b,
         portion(measured_mj(host_mj, host_method, gpu_mj), a - from_ms, b - from_ms, to_ms - from_ms) AS measured_mj,
-        portion(estimated_mj(host_mj, host_method, gpu_estimate_mj), a - from_ms, b - from_ms, to_ms - from_ms) AS estimated_mj
+        portion(estimated_mj(host_mj, host_method, gpu_estimate_mj), a - from_ms, b - from_ms, to_ms - from_ms)
+            AS estimated_mj
     FROM stored.charges AS charge
-    JOIN edge_days ON day = greatest(floor_ms(from_ms, day_ms()), -day_ms()) AND from_ms < high AND low < to_ms
+    JOIN edge_days ON day = day_of(from_ms) AND from_ms < high AND low < to_ms
 ),
 
 edge_charges AS (
@@ -29,7 +30,7 @@ edge_charges AS (
 ),
 
 entries AS (
-    SELECT period_ms, sign, has_job, {columns}, COLUMNS('^(measured|estimated|carbon_known|price_known)_mj$|^carbon_ug$|^cost_nano$')
+    SELECT period_ms, sign, has_job, {columns}, COLUMNS('_(mj|ug|nano)$')
     FROM priced(edge_charges, stored.grid_samples)
     UNION ALL BY NAME
     SELECT period_ms, sign, has_job, name AS {column}, COLUMNS('_(mj|ug|nano)$')
@@ -69,7 +70,8 @@ SELECT
     sum(estimated_mj) / 1000 AS estimated_j,
     sum(if(has_job, 0, energy_mj)) / 1000 AS no_job_j,
     sum(energy_mj) FILTER (from_ms >= 0)
-        / if($by_time, least(max(to_ms), $last_ms) - greatest(min(from_ms), $first_ms), $last_ms - $first_ms) AS power_w,
+        / if($by_time, least(max(to_ms), $last_ms) - greatest(min(from_ms), $first_ms), $last_ms - $first_ms)
+        AS power_w,
     round(sum(pue * carbon_of(energy_mj, carbon_known_mj, carbon_ug, carbon_g_per_kwh)), 6) AS carbon_g,
     if(count(line_cost) = count(*), round(sum(line_cost), 9), NULL) AS cost
 FROM lines

@@ -1,17 +1,22 @@
--- The figures that `tk eacct` shows, from `lines`: signatures that each name the `line` that they belong to.
+-- The figures that `tk eacct` shows, from the signatures in `lines`.
 -- Over nodes, powers and rates add up; times, clocks and ratios are means.
-WITH hosts AS (
+WITH numbered AS (
+    SELECT * REPLACE (hash(run_id, step_id, app_id, name, line) AS line) FROM lines
+),
+
+hosts AS (
     SELECT
         line,
-        any_value(COLUMNS('^(run_id|step_id|app_id|application|sampled_at|bound)$')),
+        any_value(COLUMNS('^(run_id|step_id|app_id|sampled_at|bound)$')),
+        any_value(name) AS application,
         if(count(*) = 1, any_value(node), NULL) AS node,
         sum(coalesce(nodes, 1))::INT AS nodes,
         min(started_at) AS started_at,
         max(ended_at) AS ended_at,
         avg(COLUMNS('^(duration_s|iteration_s|elapsed_s|coverage|cpi|tpi|mpi_pct)$|^(cpu|imc|default)_freq_mhz$')),
-        sum(COLUMNS('^(package_|dram_|gpu_)?power_w$|^(energy|measured|estimated)_j$|^carbon_g$|b_per_s$|^cpu_gflops$')),
-        sum(COLUMNS('^(cycles|instructions)$|_misses$|_ops$'))
-    FROM lines
+        sum(COLUMNS('^(package_|dram_|gpu_)?power_w$|_j$|^carbon_g$|b_per_s$')),
+        sum(COLUMNS('^(cpu_gflops|cycles|instructions)$|_misses$|_ops$'))
+    FROM numbered
     GROUP BY line
 ),
 
@@ -27,7 +32,7 @@ gpus AS (
         avg(gflops) FILTER (util_pct > 0) AS gpu_gflops,
         sum(gflops) AS gpu_total_gflops,
         avg(COLUMNS('_(active|occupancy)_pct$|_bytes_per_s$')) FILTER (coalesce(util_pct > 0, true))
-    FROM (SELECT line, unnest(gpu_readings, recursive := true) FROM lines)
+    FROM (SELECT line, unnest(gpu_readings, recursive := true) FROM numbered)
     GROUP BY line
 )
 
@@ -36,7 +41,7 @@ SELECT
     hosts.* EXCLUDE (line, run_id, step_id, app_id, gpu_power_w),
     coalesce(cpu_gflops + gpu_total_gflops, cpu_gflops, gpu_total_gflops) / nullif(power_w, 0) AS gflops_per_w,
     100 * (coalesce(sp_512_ops, 0) / 16 + coalesce(dp_512_ops, 0) / 8) / nullif(instructions, 0) AS vpi_pct,
-    coalesce(gpu_total_w, gpu_power_w) AS gpu_power_w,
+    coalesce(gpu_power_w, gpu_total_w) AS gpu_power_w,
     gpus.* EXCLUDE (line, gpu_total_w, gpu_total_gflops)
 FROM hosts JOIN picked USING (run_id) LEFT JOIN gpus USING (line)
 ORDER BY

@@ -1,27 +1,27 @@
--- Sums charges (each with a `sign`, 1 or -1) for every value of `grouping`, with their carbon and cost as far
--- as grid_samples give them. The daily rollup and the reports both use it, so they agree to the last digit.
+-- Adds to charges (with from_ms, to_ms, measured_mj and estimated_mj) their carbon and cost, as far as the grid's
+-- figures reach. Those are averaged over each quarter hour, and a longer charge takes them pro rata.
 CREATE OR REPLACE MACRO priced(charges, grid_rows) AS TABLE
 WITH grid_parts AS (
     SELECT
         * EXCLUDE (started_at, ended_at),
         unnest(range(floor_ms(epoch_ms(started_at), quarter_ms()), epoch_ms(ended_at), quarter_ms())) AS quarter,
-        least(epoch_ms(ended_at), quarter + quarter_ms()) - greatest(epoch_ms(started_at), quarter) AS length_ms
+        overlap_ms(epoch_ms(started_at), epoch_ms(ended_at), quarter, quarter + quarter_ms()) AS length_ms
     FROM query_table(grid_rows)
 ),
 
 grid AS (
     SELECT
         quarter,
-        (sum((1e3 * carbon_g_per_kwh)::HUGEINT * length_ms) / sum(length_ms) FILTER (carbon_g_per_kwh IS NOT NULL))::BIGINT
-            AS milli_carbon,
-        (sum((1e9 * price_per_kwh)::HUGEINT * length_ms) / sum(length_ms) FILTER (price_per_kwh IS NOT NULL))::BIGINT
-            AS nano_price
+        (sum((1e3 * carbon_g_per_kwh)::HUGEINT * length_ms)
+            / sum(length_ms) FILTER (carbon_g_per_kwh IS NOT NULL))::BIGINT AS milli_carbon,
+        (sum((1e9 * price_per_kwh)::HUGEINT * length_ms)
+            / sum(length_ms) FILTER (price_per_kwh IS NOT NULL))::BIGINT AS nano_price
     FROM grid_parts
     GROUP BY quarter
 ),
 
 met AS (
-    SELECT *, least(to_ms, quarter + quarter_ms()) - greatest(from_ms, quarter) AS length_ms
+    SELECT *, overlap_ms(from_ms, to_ms, quarter, quarter + quarter_ms()) AS length_ms
     FROM (
         SELECT *, unnest(range(floor_ms(from_ms, quarter_ms()), to_ms, quarter_ms())) AS quarter
         FROM (SELECT DISTINCT from_ms, to_ms FROM query_table(charges))
@@ -42,15 +42,17 @@ rates AS (
 )
 
 SELECT
-    *,
+    * EXCLUDE (carbon_known, ug_per_mj, price_known, nano_per_mj),
     coalesce(((measured_mj + estimated_mj) * carbon_known)::BIGINT, 0) AS carbon_known_mj,
     coalesce(((measured_mj + estimated_mj) * ug_per_mj)::BIGINT, 0) AS carbon_ug,
     coalesce(((measured_mj + estimated_mj) * price_known)::BIGINT, 0) AS price_known_mj,
     coalesce(((measured_mj + estimated_mj) * nano_per_mj)::BIGINT, 0) AS cost_nano
 FROM query_table(charges) LEFT JOIN rates USING (from_ms, to_ms);
 
--- Where the grid gives no figure, the site's own applies. A cost is known only if all of it is.
+-- Where the grid gives no figure, the site's own applies. A cost is known only if all of it is,
+-- but for rounding.
 CREATE OR REPLACE MACRO carbon_of(energy_mj, known_mj, carbon_ug, g_per_kwh) AS
     carbon_ug / 1e6 + (energy_mj - known_mj) / 3.6e9 * g_per_kwh;
 CREATE OR REPLACE MACRO cost_of(energy_mj, known_mj, cost_nano, per_kwh) AS
-    cost_nano / 1e9 + if(abs(energy_mj - known_mj) <= 4 AND known_mj > 0, 0, (energy_mj - known_mj) / 3.6e9 * per_kwh);
+    cost_nano / 1e9
+    + if(abs(energy_mj - known_mj) < 1e-6 * energy_mj, 0, (energy_mj - known_mj) / 3.6e9 * per_kwh);

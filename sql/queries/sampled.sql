@@ -1,12 +1,10 @@
 -- The charges that rest on samples, for the picked runs that have no loops.
 CREATE OR REPLACE TABLE sampled AS
 SELECT
-    run_id, place, node, charge.from_ms, charge.to_ms, evidence, gpu_mj,
+    run_id, place, node, charge.from_ms, charge.to_ms, evidence, gpu_mj, run.name,
     measured_mj(host_mj, host_method, gpu_mj) AS measured_mj,
     run.from_ms AS run_ms,
-    run.name AS application,
-    run.job_id AS printed_id,
-    run.job_id_raw AS raw_id
+    [run.job_id, job_id_raw] AS ids
 FROM stored.charges AS charge
 JOIN picked AS run USING (run_id)
 ANTI JOIN lines USING (run_id)

@@ -1,11 +1,11 @@
--- Adds 10 s slices to `lines` for the runs in `sampled`, a table of their measured charges. The ledger fixes
--- each charge's amount, so a shared node shows the run's share; the samples shape it in time.
+-- Adds 10 s slices to `lines` for the charges in `sampled`. The ledger fixes each charge's amount, so a shared
+-- node shows the run's share; the samples shape it in time.
 INSERT INTO lines BY NAME
 WITH samples AS (
-    SELECT node, NULL::INT AS gpu, NULL AS job_id, sampled_at, coalesce(power_w, package_power_w) AS power_w, energy_counter_j, interval_s
-    FROM stored.node_samples
+    SELECT node, gpu, job_id, sampled_at, power_w, energy_counter_j AS counter_j, interval_s FROM stored.gpu_samples
     UNION ALL
-    SELECT node, gpu, job_id, sampled_at, power_w, energy_counter_j, interval_s FROM stored.gpu_samples
+    SELECT node, NULL, NULL, sampled_at, coalesce(power_w, package_power_w), energy_counter_j, interval_s
+    FROM stored.node_samples
 ),
 
 intervals AS (
@@ -13,35 +13,34 @@ intervals AS (
         node, gpu, job_id,
         epoch_ms(lag(sampled_at) OVER in_turn) AS t0,
         epoch_ms(sampled_at) AS t1,
-        coalesce(power_w, greatest(1000 * (energy_counter_j - lag(energy_counter_j) OVER in_turn) / (t1 - t0), 0)) AS w1,
+        coalesce(power_w, greatest(1000 * (counter_j - lag(counter_j) OVER in_turn) / (t1 - t0), 0)) AS w1,
         if(power_w IS NULL OR interval_s IS NOT NULL, w1, coalesce(lag(power_w) OVER in_turn, w1)) AS w0
     FROM samples
     WHERE sampled_at BETWEEN epoch_ms($first_ms) AND epoch_ms($last_ms) AND node BETWEEN $first_node AND $last_node
-        AND coalesce(power_w, energy_counter_j) IS NOT NULL AND node IN (SELECT node FROM sampled)
+        AND coalesce(power_w, counter_j) IS NOT NULL AND node IN (SELECT node FROM sampled)
     WINDOW in_turn AS (PARTITION BY node, gpu, job_id ORDER BY sampled_at)
 ),
 
 pieces AS (
-    SELECT *, greatest(from_ms, slice_ms) AS low, least(to_ms, slice_ms + 10000) AS high, floor_ms(low, 60000) AS minute
-    FROM (SELECT *, unnest(range(run_ms + floor_ms(from_ms - run_ms, 10000), to_ms, 10000)) AS slice_ms FROM sampled)
+    SELECT
+        *,
+        unnest(range(run_ms + floor_ms(from_ms - run_ms, 10000), to_ms, 10000)) AS slice_ms,
+        greatest(from_ms, slice_ms) AS low,
+        least(to_ms, slice_ms + 10000) AS high
+    FROM sampled
 ),
 
 shapes AS (
     SELECT
-        run_id, node, low,
-        sum(energy) FILTER (gpu IS NULL) AS node_shape,
-        sum(energy) FILTER (gpu IS NOT NULL) AS gpu_shape
-    FROM (
-        SELECT
-            run_id, node, low, gpu,
-            greatest(low, t0) AS a,
-            least(high, t1) AS b,
-            (b - a) * (w0 + (w1 - w0) * ((a - t0) + (b - t0)) / (2 * (t1 - t0))) AS energy
-        FROM pieces
-        JOIN (SELECT *, unnest(range(floor_ms(t0 - 10000, 60000), t1, 60000)) AS minute FROM intervals WHERE t1 - t0 <= 2 * day_ms())
-            USING (node, minute)
-        WHERE t0 < high AND low < t1 AND coalesce(job_id IN (printed_id, coalesce(raw_id, '')), true)
-    )
+        run_id, pieces.node, low,
+        sum(trapezoid_mj(t0, w0, t1, w1, low, high)) FILTER (gpu IS NULL) AS node_mj,
+        sum(trapezoid_mj(t0, w0, t1, w1, low, high)) FILTER (gpu IS NOT NULL) AS gpus_mj
+    FROM pieces
+    JOIN (
+        SELECT *, unnest(range(floor_ms(t0 - 10000, 60000), t1, 60000)) AS minute
+        FROM intervals WHERE t1 - t0 <= 2 * day_ms()
+    ) AS near ON near.node = pieces.node AND minute = floor_ms(low, 60000)
+    WHERE t0 < high AND low < t1 AND (job_id IS NULL OR list_contains(ids, job_id))
     GROUP BY ALL
 ),
 
@@ -49,25 +48,29 @@ shapes AS (
 shaped AS (
     SELECT
         *,
-        (high - low) / (to_ms - from_ms) AS flat,
-        if(count(node_shape) OVER charge = count(*) OVER charge, node_shape / nullif(sum(node_shape) OVER charge, 0), NULL) AS by_node,
-        if(count(gpu_shape) OVER charge = count(*) OVER charge, gpu_shape / nullif(sum(gpu_shape) OVER charge, 0), NULL) AS by_gpu,
-        gpu_mj * coalesce(by_gpu, by_node, flat) AS gpu_part_mj,
-        if(evidence = 'meter', measured_mj * coalesce(by_node, flat), (measured_mj - coalesce(gpu_mj, 0)) * coalesce(by_node, flat) + coalesce(gpu_part_mj, 0))
+        coalesce(
+            CASE WHEN bool_and(node_mj IS NOT NULL) OVER charge THEN node_mj / nullif(sum(node_mj) OVER charge, 0) END,
+            (high - low) / (to_ms - from_ms)
+        ) AS by_node,
+        gpu_mj * coalesce(
+            CASE WHEN bool_and(gpus_mj IS NOT NULL) OVER charge THEN gpus_mj / nullif(sum(gpus_mj) OVER charge, 0) END,
+            by_node
+        ) AS gpu_part_mj,
+        if(evidence = 'meter' OR gpu_mj IS NULL, measured_mj * by_node, (measured_mj - gpu_mj) * by_node + gpu_part_mj)
             AS part_mj
     FROM pieces LEFT JOIN shapes USING (run_id, node, low)
     WINDOW charge AS (PARTITION BY run_id, node, from_ms)
 )
 
 SELECT
-    run_id, node, application,
+    run_id, node, name,
     'sb' AS step_id,
     0 AS app_id,
     dated(max(high)) AS sampled_at,
-    (max(high) - any_value(run_ms)) / 1000 AS elapsed_s,
+    (max(high) - run_ms) / 1000 AS elapsed_s,
     sum(high - low) / 1000 AS duration_s,
     sum(part_mj) / sum(high - low) AS power_w,
     sum(gpu_part_mj) / sum(high - low) AS gpu_power_w,
-    (run_id, 'sb', 0, concat(node, ' ', slice_ms)) AS line
+    concat_ws(' ', node, slice_ms) AS line
 FROM shaped
-GROUP BY run_id, node, application, slice_ms;
+GROUP BY run_id, node, name, run_ms, slice_ms;

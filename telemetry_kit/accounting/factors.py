@@ -8,7 +8,8 @@ from telemetry_kit.models import carbon
 from telemetry_kit.schema import LONG, REAL, TEXT
 from telemetry_kit.settings import Dated, Site, epoch_ms
 from telemetry_kit.store import Snapshot
-from telemetry_kit.store.snapshot import DAY_MS, sql_file
+from telemetry_kit.store.scope import DAY_MS
+from telemetry_kit.store.snapshot import sql_file
 
 FOREVER_MS = 400_000 * DAY_MS  # past any date, and a whole number of days
 
@@ -63,7 +64,9 @@ class Factors:
                 _value(steps, max(period.to_ms - 1, 0) or FOREVER_MS) is not None for period in periods
             )
 
-        pue = f"PUE {listed(period.pue for period in periods)}{'' if is_set(self._pue) else ' (1 where none is set)'}"
+        pue = f"PUE {listed(period.pue for period in periods)}"
+        if not is_set(self._pue):
+            pue += " (where none is set, 1)"
         fixed = f"{listed(period.carbon_g_per_kwh for period in periods)} g/kWh"
         if not is_set(self._carbon):
             place = self._country if self._country in carbon.G_PER_KWH else "the world"

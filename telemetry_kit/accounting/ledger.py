@@ -14,7 +14,8 @@ from telemetry_kit.accounting.nodes import load_node_sizes
 from telemetry_kit.models import hardware
 from telemetry_kit.schema import FACTS, REAL, TEXT
 from telemetry_kit.store import Draft, File, Scope
-from telemetry_kit.store.snapshot import EVERYTHING, sql_file
+from telemetry_kit.store.scope import DAY_MS, EVERYTHING, of_jobs, of_region, of_times
+from telemetry_kit.store.snapshot import sql_file
 
 _ESTIMATE_DEFAULTS = {
     "usual_cores": hardware.USUAL_CORES,
@@ -22,6 +23,10 @@ _ESTIMATE_DEFAULTS = {
     "core_idle_w": hardware.CORE.idle_w,
     "core_peak_w": hardware.CORE.peak_w,
 }
+_APART = (
+    "Jobs and samples on the same nodes lie within a day of each other, but barely overlap. "
+    "If a file was read in the wrong time zone, ingest it again with --tz."
+)
 _OF_TOUCHED_JOBS = "SEMI JOIN touched USING (job_key)"
 
 
@@ -31,6 +36,7 @@ class Ledger:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self._ingest_ids: list[int] = []
+        self._has_charged = False
         draft.run(sql_file("ledger/begin"))
 
     def note(self, facts: Mapping[str, Sequence[File]], where: str = "true") -> None:
@@ -47,10 +53,24 @@ class Ledger:
             self._derive_runs_and_claims()
         if draft.files("metered") or self._has_rows("meters"):
             derive_metered(draft)
-        if self._has_rows("dirty"):
+        self._has_charged = self._has_rows("dirty")
+        if self._has_charged:
             self._derive_charges()
         if self._has_rows("repriced"):
             self._reprice()
+
+    def doubts(self) -> list[str]:
+        """What looks wrong in the charges just derived."""
+        draft = self.draft
+        if not self._has_charged or not (draft.files("node_samples") or draft.files("gpu_samples")):
+            return []
+        # Only a change that is itself lopsided is worth a look at the day around it.
+        sql = sql_file("ledger/overlap")
+        if not draft.one(sql.format(charges="new_charges"))[0]:
+            return []
+        nearby = "(FROM stored.charges SEMI JOIN writing USING (place))"
+        _, is_apart = draft.one(sql.format(charges=nearby), of_region(draft.db, "writing", DAY_MS))
+        return [_APART] * bool(is_apart)
 
     def _run(self, name: str, scope: Scope = EVERYTHING, **values: object) -> None:
         self.draft.run(sql_file(f"ledger/{name}"), scope, **values)
@@ -59,48 +79,46 @@ class Ledger:
         return bool(self.draft.one(f"SELECT EXISTS (FROM {query})")[0])
 
     def _derive_runs_and_claims(self) -> None:
-        draft = self.draft
-        while draft.one(
-            sql_file("ledger/standing_runs"), draft.jobs_scope("touched")._replace(jobs_table=None)
-        )[0]:
+        draft, db = self.draft, self.draft.db
+        while draft.one(sql_file("ledger/standing_runs"), of_jobs(db, "touched")._replace(jobs_table=None))[
+            0
+        ]:
             pass
-        records = draft.jobs_scope("touched")
-        standing = records._replace(spans_ms=draft.region_scope("standing_runs").spans_ms)
-        if not standing.spans_ms and self._ingest_ids:
+        scope = of_jobs(db, "touched")._replace(spans_ms=of_times(db, "standing_runs").spans_ms)
+        if not scope.spans_ms:
             # Every record belongs to a run, so jobs without one have no records but the new.
-            records = records._replace(ingest_ids=(min(self._ingest_ids), max(self._ingest_ids)))
-        self._run("runs", records)
-        draft.replace("runs", standing, _OF_TOUCHED_JOBS, "FROM new_runs")
+            scope = scope._replace(ingest_ids=(min(self._ingest_ids), max(self._ingest_ids)))
+        self._run("runs", scope)
+        draft.replace("runs", scope, _OF_TOUCHED_JOBS, "FROM new_runs")
 
         models = draft.run("SELECT DISTINCT gpu_model FROM new_runs").fetchall()
         estimates = [(model, hardware.gpu_estimate_w(model)) for (model,) in models]
         draft.load("gpu_models", {"gpu_model": TEXT, "estimate_w": REAL}, estimates)
-        self._run("claims", records, **_ESTIMATE_DEFAULTS)
+        self._run("claims", scope, **_ESTIMATE_DEFAULTS)
         claims = f"{draft.scan('claims', [])} UNION ALL BY NAME FROM new_allocations"
-        if draft.files("app_signatures", records) or draft.files("loop_signatures", records):
-            self._run("ear_claims", records)
+        if draft.files("app_signatures", scope) or draft.files("loop_signatures", scope):
+            self._run("ear_claims", scope._replace(spans_ms=None))
             claims += " UNION ALL BY NAME FROM ear_claims"
-        draft.replace("claims", standing, _OF_TOUCHED_JOBS, claims)
+        draft.replace("claims", scope, _OF_TOUCHED_JOBS, claims)
         self._run("dirty_claims")
 
     def _derive_charges(self) -> None:
         draft = self.draft
         # A change moves the totals that it touches, and with them the counters that overlap those.
         self._reach("FROM dirty")
-        self._run("writing", draft.region_scope("reached"))
+        self._run("writing", of_region(draft.db, "reached"))
         # To work out a total takes all of its span, and for a counter also the counters that overlap it.
-        self._reach(sql_file("ledger/unmetered"), draft.region_scope("writing"))
-        draft.run(
-            "CREATE OR REPLACE TABLE reading AS WITH spans AS (FROM writing UNION ALL FROM reached) FROM hull(spans)"
-        )
-        self._run("slices", draft.region_scope("reading"))
+        self._reach(sql_file("ledger/unmetered"), of_region(draft.db, "writing"))
+        self._run("reading")
+        self._run("slices", of_region(draft.db, "reading"))
         for name in ("gpus", "ear", "counters", "cells", "charges"):
             self._run(name)
         draft.replace(
-            "charges", draft.region_scope("writing"), starting_in("writing", "place"), "FROM new_charges"
+            "charges", of_region(draft.db, "writing"), starting_in("writing", "place"), "FROM new_charges"
         )
         self._roll_up(
-            "SELECT *, 1 AS sign FROM charges_inserted UNION ALL BY NAME SELECT *, -1 AS sign FROM charges_removed"
+            """SELECT *, 1 AS sign FROM charges_inserted
+            UNION ALL BY NAME SELECT *, -1 AS sign FROM charges_removed"""
         )
 
     def _reach(self, spans: str, scope: Scope = EVERYTHING) -> None:
@@ -113,8 +131,7 @@ class Ledger:
         )
         for _ in range(2):
             # A run's other nodes may lie outside the region, but its times do not.
-            scope = draft.region_scope("reached")._replace(nodes=None)
-            if extent == (extent := draft.one(sql_file("ledger/spread"), scope)):
+            if extent == (extent := draft.one(sql_file("ledger/spread"), of_times(draft.db, "reached"))):
                 break
 
     def _roll_up(self, charges: str, afresh: bool = False) -> None:
@@ -122,22 +139,20 @@ class Ledger:
         draft.run(f"CREATE OR REPLACE VIEW rolling AS {charges}")
         draft.run(
             """CREATE OR REPLACE TABLE days AS
-            SELECT DISTINCT '' AS place, greatest(floor_ms(from_ms, day_ms()), -day_ms()) AS from_ms FROM rolling;
-            CREATE OR REPLACE TABLE days AS SELECT *, from_ms + day_ms() - 1 AS to_ms FROM days"""
+            SELECT day AS from_ms, day + day_ms() - 1 AS to_ms
+            FROM (SELECT DISTINCT day_of(from_ms) AS day FROM rolling)"""
         )
-        scope = draft.region_scope("days")._replace(nodes=None)
+        scope = of_times(draft.db, "days")
         draft.run(sql_file("queries/pricing"))
         self._run("daily", scope, afresh=afresh)
         draft.replace("daily", scope, "SEMI JOIN days USING (from_ms)", "FROM new_daily")
 
     def _reprice(self) -> None:
         draft = self.draft
-        scope = Scope(draft.run("FROM repriced").fetchall())
+        scope = of_times(draft.db, "repriced")
         charges = draft.scan("charges", draft.files("charges", scope))
         days = "SELECT unnest(range(from_ms, to_ms, day_ms())) FROM repriced"
-        self._roll_up(
-            f"SELECT *, 1 AS sign FROM ({charges}) WHERE floor_ms(from_ms, day_ms()) IN ({days})", afresh=True
-        )
+        self._roll_up(f"SELECT *, 1 AS sign FROM ({charges}) WHERE day_of(from_ms) IN ({days})", afresh=True)
 
 
 def show_as_changed(draft: Draft, facts: Mapping[str, Sequence[File]], where: str = "true") -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from telemetry_kit.store import Draft, File, Scope
-from telemetry_kit.store.snapshot import DAY_MS, sql_file
+from telemetry_kit.store.scope import DAY_MS, of_region
+from telemetry_kit.store.snapshot import sql_file
 
 QUARTER_MS = 900_000
 BATCH_ROWS = 3_000_000  # these two bound the memory that a batch takes
@@ -19,23 +20,23 @@ def derive_metered(draft: Draft) -> None:
     """Meters again around the changed `meters` and `dirty` claims, and adds what differs to `dirty`."""
     _widen(draft, "SELECT node AS place, from_ms, to_ms FROM meters")
     draft.run(sql_file("ledger/metering"))
-    scope = draft.region_scope("metering")
+    scope = of_region(draft.db, "metering")
     first_ms, last_ms = draft.one(sql_file("ledger/standing_meters"), scope)
     if first_ms is None:
         return
     draft.run(f"CREATE OR REPLACE TABLE new_metered AS {draft.scan('metered', [])}")
-    files = _sample_files(draft, draft.region_scope("metering", FAR_MS))
-    # Behind the horizon the samples are gone, and the metered stage stands as it is. Undated ones stay.
+    files = _sample_files(draft, of_region(draft.db, "metering", FAR_MS))
+    for from_ms, to_ms in _batches(files, first_ms, last_ms):
+        draft.run(
+            f"""CREATE OR REPLACE TABLE batch AS
+            SELECT place, greatest(from_ms, {from_ms}) AS from_ms, least(to_ms, {to_ms}) AS to_ms
+            FROM metering WHERE from_ms < {to_ms} AND {from_ms} < to_ms"""
+        )
+        if extent := _widen(draft, "FROM batch"):
+            draft.run(sql_file("ledger/meter"), of_region(draft.db, "widening"), **extent)
     horizon_ms = draft.catalog.pruned_before_ms
-    for stretch in ((first_ms, min(last_ms, 0)), (max(first_ms, horizon_ms), last_ms)):
-        for from_ms, to_ms in _batches(files, *stretch):
-            draft.run(
-                f"""CREATE OR REPLACE TABLE batch AS
-                SELECT place, greatest(from_ms, {from_ms}) AS from_ms, least(to_ms, {to_ms}) AS to_ms
-                FROM metering WHERE from_ms < {to_ms} AND {from_ms} < to_ms"""
-            )
-            if extent := _widen(draft, "FROM batch"):
-                draft.run(sql_file("ledger/meter"), draft.region_scope("widening"), **extent)
+    if first_ms < horizon_ms and horizon_ms:
+        draft.run(sql_file("ledger/pruned"), scope, horizon_ms=horizon_ms)
     replaced = f"{starting_in('metering', 'node')} WHERE from_ms NOT BETWEEN 0 AND {horizon_ms - 1}"
     draft.replace("metered", scope, replaced, "FROM new_metered")
     draft.run(
@@ -62,11 +63,11 @@ def _widen(draft: Draft, spans: str) -> dict[str, int]:
     )
     unsettled = "(FROM widening WHERE NOT is_settled)"
     for reach_ms in REACHES_MS:
-        if not (files := _sample_files(draft, draft.region_scope(_margins(unsettled, FAR_MS)))):
+        if not (files := _sample_files(draft, of_region(draft.db, _margins(unsettled, FAR_MS)))):
             break
         draft.run(
             sql_file("ledger/widen"),
-            draft.region_scope(_margins(unsettled, reach_ms)),
+            of_region(draft.db, _margins(unsettled, reach_ms)),
             reach_ms=reach_ms,
             oldest_ms=min(file.span_ms[0] for file in files if file.span_ms),
             newest_ms=max(file.span_ms[1] for file in files if file.span_ms),
@@ -89,7 +90,7 @@ def _extent(draft: Draft, region: str) -> dict[str, int]:
 
 
 def _batches(files: Sequence[File], from_ms: int, to_ms: int) -> Iterator[tuple[int, int]]:
-    """Halves a span, on quarter hours, until each part is small enough. Parts far from any file are left out."""
+    """Halves a span, on quarter hours, until each part is small enough or far from any file."""
     near = Scope([(from_ms - FAR_MS, to_ms + FAR_MS)])
     files = [file for file in files if near.admits(file)]
     if not files or from_ms >= to_ms:

@@ -11,7 +11,8 @@ from telemetry_kit.errors import UsageError
 from telemetry_kit.schema import LONG, TEXT
 from telemetry_kit.settings import Site, epoch_ms
 from telemetry_kit.store import Scope, Snapshot
-from telemetry_kit.store.snapshot import DAY_MS, sql_file
+from telemetry_kit.store.scope import DAY_MS
+from telemetry_kit.store.snapshot import sql_file
 
 J_PER_KWH = 3.6e6
 
@@ -35,7 +36,7 @@ _SYNONYMS = {"app": "application", "type": "node-type", "energy-tag": "tag"}
 
 
 class _Edge(NamedTuple):
-    """A stretch that is read from the ledger itself, and added to a period's whole days or taken from them."""
+    """A stretch of time, to be added to a period or taken from it."""
 
     period_ms: int
     from_ms: int
@@ -99,6 +100,11 @@ def ereport(
     if undated_j:
         verdict = "is included" if start is None and end is None else "belongs to no period, and is left out"
         notes.append(f"{undated_j / J_PER_KWH:,.3f} kWh is undated and {verdict}: its records have no times.")
+    undated_files = Scope([(-FOREVER_MS, -1)])
+    if store.files("runs", undated_files) and (
+        unknown := store.one(sql_file("queries/unknown_runs"), undated_files)[0]
+    ):
+        notes.append(f"{unknown:,} runs have neither an energy nor a run time, and count for nothing here.")
     return Answer(store.db.table("report"), notes)
 
 

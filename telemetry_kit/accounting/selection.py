@@ -10,6 +10,7 @@ from telemetry_kit.accounting.periods import window_ms
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.schema import TEXT
 from telemetry_kit.store import Scope, Snapshot
+from telemetry_kit.store.scope import of_jobs, of_times
 from telemetry_kit.store.snapshot import sql_file
 
 _STEP_SYNONYMS = {"sbatch": "sb", "inte": "interactive"}
@@ -71,9 +72,7 @@ def pick(store: Snapshot, selection: Selection) -> tuple[Scope, list[str]]:
                 f"These are the latest {selection.limit:,} of {within:,} jobs; -n all shows every one."
             )
         if touching > within:
-            notes.append(
-                f"{touching - within:,} more jobs ran across the start or the end; tk ereport counts their share."
-            )
+            notes.append(f"{touching - within:,} more jobs ran across the start or the end.")
     return _scope(store), notes
 
 
@@ -98,5 +97,4 @@ def _scope(store: Snapshot) -> Scope:
     store.db.execute(
         "CREATE OR REPLACE TABLE picked_keys AS SELECT unnest([job_key, raw_key]) AS job_key FROM picked"
     )
-    spans = store.region_scope("(SELECT '' AS place, from_ms, to_ms FROM picked)").spans_ms
-    return store.jobs_scope("picked_keys")._replace(spans_ms=spans)
+    return of_jobs(store.db, "picked_keys")._replace(spans_ms=of_times(store.db, "picked").spans_ms)

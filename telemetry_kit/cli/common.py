@@ -97,7 +97,7 @@ class Output:
 
 
 def open_store(path: Path | None, sample: bool, output: Output) -> Snapshot:
-    """The store to query. The sample stands in only for a table, so that nobody is billed from it by accident."""
+    """The store to query. The sample stands in only for a table, so nobody is billed from it by accident."""
     if sample and path:
         raise UsageError("give --store or --sample, not both")
     if not sample and (named_store(path) or _is_made(locate(path))):

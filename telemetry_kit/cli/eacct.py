@@ -36,6 +36,7 @@ DEFAULT_JOBS = 5
 @option("-m", "--no-mpi", "power_signature", is_flag=True, help="Power and time by EAR's daemon.")
 @option("-F", "--format", "letters", metavar="LETTERS", help="The columns, as in jxtpS.")
 @option("-c", "--csv", type=common.PATH, metavar="FILE", help="Save the measured rows in EAR's 6.x layout.")
+@option("-p", "-g", is_flag=True, hidden=True, expose_value=False)  # EAR accepts and ignores these
 @common.query_options
 def eacct(
     more_jobs: tuple[str, ...],
@@ -67,7 +68,7 @@ def eacct(
     if not ids and (job_ids or jobs_file):
         raise TkError("no job id is given")
     count, counts_rows = _count(limit), loops or events
-    job_limit = None if counts_rows else count
+    job_limit = None if counts_rows and ids else count
     if not ids and limit is None:
         job_limit = DEFAULT_JOBS
     selection = Selection(ids, limit=job_limit, **filters)

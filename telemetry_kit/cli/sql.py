@@ -6,7 +6,7 @@ import click
 import duckdb
 from click import option
 
-from telemetry_kit.accounting import adhoc
+from telemetry_kit.accounting import adhoc, glossary
 from telemetry_kit.accounting.answer import Answer
 from telemetry_kit.cli import common
 from telemetry_kit.cli.common import Output
@@ -72,13 +72,13 @@ def sql(
 def _answer(store: Snapshot, request: str) -> Answer:
     match request.strip().removesuffix(";").split():
         case [".views" | ".tables"]:
-            return adhoc.describe(store)
+            return glossary.describe(store)
         case [".describe" | ".schema", view]:
-            return adhoc.describe(store, view)
+            return glossary.describe(store, view)
         case [".examples"]:
-            return adhoc.examples(store)
+            return glossary.examples(store)
         case [".example", name]:
-            text = adhoc.example(name)
+            text = glossary.example(name)
             common.tell(*text.splitlines(), "")
             return adhoc.query(store, text)
         case [word, *_] if word.startswith("."):

@@ -11,7 +11,6 @@ from telemetry_kit.errors import TkError
 from telemetry_kit.ingest import founding, upkeep
 from telemetry_kit.reports import table
 from telemetry_kit.reports.table import Column
-from telemetry_kit.settings import epoch_ms
 from telemetry_kit.store import Draft, Snapshot
 from telemetry_kit.store.location import locate
 
@@ -40,7 +39,8 @@ def info(as_json: bool, store: Path | None, sample: bool) -> None:
     """Show where the store is and what it holds."""
     with common.open_store(store, sample, Output(as_json)) as snapshot:
         held, catalog = overview.holdings(snapshot), snapshot.catalog
-        common.tell(f"{snapshot.root}: format {catalog.format_version}, commit {catalog.commit}")
+        title = f"{snapshot.site.cluster or 'The store'} at {snapshot.root}"
+        common.tell(f"{title}: format {catalog.format_version}, commit {catalog.commit}")
         common.tell(*upkeep.warnings(snapshot))
     if as_json:
         _print_json([holding._asdict() for holding in held])
@@ -115,7 +115,7 @@ def forget(ingests: tuple[str, ...], store: Path | None) -> None:
 def prune(before: str, yes: bool, store: Path | None) -> None:
     """Delete old node, GPU and task samples for good. Their energy stays in the ledger."""
     with Draft(locate(store)) as draft:
-        before_ms = epoch_ms(draft.site.moment(before))
+        before_ms = upkeep.horizon_ms(draft, before)
         if not (samples := upkeep.prunable(draft, before_ms)):
             return common.tell(f"There are no samples to delete before {before}.")
         if not yes:

@@ -1,7 +1,7 @@
 """Adds facts to a draft and takes them away, telling the ledger each time."""
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -42,21 +42,18 @@ def find_twins(draft: Draft, table: str, file: File) -> tuple[int, list[File]]:
     if nodes := _hull([other.nodes for other in others]):
         overlap.append(f"node BETWEEN {quoted(nodes[0])} AND {quoted(nodes[1])}")
     key = layout.order if layout.is_series else [name for name in layout.columns if name != "ingest_id"]
-    rows, paths = draft.one(
-        f"""SELECT count(DISTINCT new_rows.file_row_number), list(DISTINCT old_rows.filename)
+    rows, names = draft.one(
+        f"""SELECT count(DISTINCT new_rows.file_row_number), list(DISTINCT parse_filename(old_rows.filename))
         FROM (FROM ({draft.scan(table, [file], located=True)}) WHERE {" AND ".join(overlap)}) AS new_rows
         JOIN ({draft.scan(table, others, located=True)}) AS old_rows
         ON {" AND ".join(f'new_rows."{name}" IS NOT DISTINCT FROM old_rows."{name}"' for name in key)}"""
     )
-    names = {Path(path).name for path in paths or ()}
-    return rows, [other for other in others if other.name in names]
+    return rows, [other for other in others if other.name in (names or ())]
 
 
-def _hull(ranges: Sequence[tuple[object, object] | None]) -> tuple[object, object] | None:
-    if None in ranges:
-        return None
-    lows, highs = zip(*ranges, strict=True)
-    return min(lows), max(highs)
+def _hull(ranges: Sequence[tuple[Any, Any] | None]) -> tuple[Any, Any] | None:
+    known = [bounds for bounds in ranges if bounds]
+    return (min(low for low, _ in known), max(high for _, high in known)) if known == ranges else None
 
 
 def remove(ledger: Ledger, ingest_ids: Collection[int]) -> None:
@@ -64,33 +61,27 @@ def remove(ledger: Ledger, ingest_ids: Collection[int]) -> None:
     if not ingest_ids:
         return
     theirs = f"ingest_id IN ({', '.join(map(str, ingest_ids))})"
-    holding = _holding(ledger.draft, FACTS, Scope(ingest_ids=(min(ingest_ids), max(ingest_ids))), theirs)
+    draft, scope = ledger.draft, Scope(ingest_ids=(min(ingest_ids), max(ingest_ids)))
+    holding = {table: draft.holding(table, draft.files(table, scope), theirs) for table in FACTS}
     ledger.note(holding, theirs)
     for table, files in holding.items():
-        ledger.draft.rewrite(table, files, f"NOT {theirs}")
+        draft.rewrite(table, files, f"NOT {theirs}")
 
 
 def require_whole(draft: Draft, ingest_ids: Collection[int]) -> None:
     """Refuses to undo an ingest whose energy is already fixed in the metered stage."""
+    if not (ingest_ids and draft.catalog.pruned_before_ms):
+        return
     pruned = draft.run(
-        "SELECT path FROM ingests WHERE ingest_id IN $ids AND epoch_ms(first_sample_at) < $horizon_ms",
+        """SELECT path FROM ingests
+        WHERE ingest_id IN $ids AND epoch_ms(first_sample_at) BETWEEN 0 AND $horizon_ms - 1""",
         ids=list(ingest_ids),
         horizon_ms=draft.catalog.pruned_before_ms,
-    ).fetchone()
+    ).fetchall()
     if pruned:
-        raise TkError(f"the samples of {pruned[0]} have been pruned, so that ingest can no longer be undone")
-
-
-def _holding(draft: Draft, tables: Collection[str], scope: Scope, where: str) -> dict[str, list[File]]:
-    """The files that have a row that satisfies `where`."""
-    holding = {}
-    for table in tables:
-        if files := draft.files(table, scope):
-            rows = draft.scan(table, files, located=True)
-            paths = draft.db.execute(f"SELECT DISTINCT filename FROM ({rows}) WHERE {where}").fetchall()
-            names = {Path(path).name for (path,) in paths}
-            holding[table] = [file for file in files if file.name in names]
-    return holding
+        raise TkError(
+            f"the samples of {pruned[0][0]} have been pruned, so that ingest can no longer be undone"
+        )
 
 
 def name_hosts(draft: Draft) -> None:
@@ -114,7 +105,7 @@ def name_hosts(draft: Draft) -> None:
             ("gpu_samples", "node", quoted(stray), quoted(node)),
             ("job_records", "node_names", f"[{quoted(stray)}]", f"[{quoted(node)}]"),
         ):
-            files = _holding(draft, [table], Scope(nodes=(stray, stray)), f"{column} = {old}")[table]
+            files = draft.holding(table, draft.files(table, Scope(nodes=(stray, stray))), f"{column} = {old}")
             ledger.note({table: files})
             rows = f"SELECT * REPLACE (if({column} = {old}, {new}, {column}) AS {column})"
             moved = draft.write(table, f"{rows} FROM {draft.parquet(table, files)}")

@@ -20,7 +20,7 @@ class Input(NamedTuple):
 
 
 def find(names: Iterable[str | Path], store: Path, scratch: Path) -> list[Input]:
-    """The files behind paths, folders, patterns and `-`. What can be read only once is copied to `scratch`."""
+    """The files behind paths, folders, patterns and `-`. A stream is copied to `scratch` first."""
     found: dict[Path, Input] = {}
     for number, name in enumerate(map(str, names)):
         path = Path(name).expanduser()

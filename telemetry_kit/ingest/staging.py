@@ -87,6 +87,20 @@ class Staging:
         return self.draft.write_file(table, rows + order, incoming=_Stream(frame)), repeats
 
 
+def has_resets(batch: Batch) -> bool:
+    """Whether an energy counter of unknown range falls."""
+    frame = batch.frame
+    if "energy_counter_j" not in frame or "counter_range_j" in frame:
+        return False
+    series = [name for name in FACTS[batch.table].order[:-1] if name in frame]
+    steps = (
+        frame.drop_nulls("energy_counter_j")
+        .sort("sampled_at")
+        .select(pl.col("energy_counter_j").diff().over(series))
+    )
+    return bool((steps.to_series() < 0).any())
+
+
 def _in_order(frame: pl.DataFrame, key: Sequence[str]) -> tuple[pl.DataFrame, int]:
     """Sorts a series, and counts the rows that repeat a key. In a log, most of the key is constant."""
     is_constant = frame.select(pl.col(key).eq_missing(pl.col(key).first()).all()).row(0, named=True)

@@ -1,15 +1,18 @@
 """Looking after a store: `tk store check`, `rebuild`, `forget`, `prune` and `compact`."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 from pathlib import Path
 
 from telemetry_kit.accounting.ledger import Ledger
+from telemetry_kit.accounting.metering import FAR_MS, QUARTER_MS
 from telemetry_kit.errors import TkError
 from telemetry_kit.ingest import facts
 from telemetry_kit.schema import DERIVED, FACTS, PRUNABLE, TABLES
+from telemetry_kit.settings import epoch_ms
 from telemetry_kit.store import Draft, Scope, Snapshot
 from telemetry_kit.store.draft import checksum
-from telemetry_kit.store.snapshot import DAY_MS, STALE, sql_file
+from telemetry_kit.store.snapshot import STALE, sql_file
 
 
 def check(store: Snapshot) -> list[str]:
@@ -43,7 +46,8 @@ def rebuild(draft: Draft) -> None:
     ledger = Ledger(draft)
     ledger.note({table: draft.files(table) for table in FACTS})
     draft.run(
-        "DELETE FROM repriced; INSERT INTO dirty SELECT node, min(from_ms), max(to_ms) FROM stored.metered GROUP BY node"
+        """DELETE FROM repriced;
+        INSERT INTO dirty SELECT node, min(from_ms), max(to_ms) FROM stored.metered GROUP BY node"""
     )
     ledger.settle()
 
@@ -61,9 +65,7 @@ def forget(draft: Draft, names: Sequence[str]) -> list[str]:
         if not found:
             raise TkError(f"nothing was ingested from {name}; `tk store forget` alone lists what was")
         if len(found) > 1:
-            raise TkError(
-                f"{len(found)} ingests match {name}; name one by id: {', '.join(str(row[0]) for row in found[:10])}"
-            )
+            raise TkError(f"{len(found)} ingests match {name}; `tk store forget` alone lists their ids")
         chosen |= dict(found)
     facts.require_whole(draft, chosen)
     ledger = Ledger(draft)
@@ -72,9 +74,11 @@ def forget(draft: Draft, names: Sequence[str]) -> list[str]:
     return list(chosen.values())
 
 
-def horizon_ms(before_ms: int) -> int:
-    """The quarter hour at or before a time: the metered stage is cut there."""
-    return before_ms - before_ms % 900_000
+def horizon_ms(store: Snapshot, before: str | date) -> int:
+    """Where to prune to: a quarter hour, where the metered stage is cut, and not past the last sample."""
+    ends_ms = [file.span_ms[1] for table in PRUNABLE for file in store.files(table) if file.span_ms]
+    at_ms = min(epoch_ms(store.site.moment(before)), max(ends_ms, default=0))
+    return at_ms - at_ms % QUARTER_MS
 
 
 def prunable(store: Snapshot, before_ms: int) -> int:
@@ -85,25 +89,22 @@ def prunable(store: Snapshot, before_ms: int) -> int:
     return int(store.one(f"SELECT {counts}", Scope([(0, before_ms)]))[0])
 
 
-def prune(draft: Draft, before_ms: int) -> None:
+def prune(draft: Draft, horizon: int) -> None:
     """Drops the samples behind a horizon. The energy that they measured stays in the metered stage."""
-    horizon = horizon_ms(before_ms)
-    if horizon <= draft.catalog.pruned_before_ms:
-        return
     for table in PRUNABLE:
         # The last few of each series stay: the interval that crosses the horizon is judged by them.
         series = ", ".join(FACTS[table].order[:-1])
         draft.run(
             f"""CREATE OR REPLACE TABLE last_few AS
             SELECT hash({series}) AS series, max(DISTINCT sampled_at, 4)[-1] AS since FROM stored.{table}
-            WHERE {_behind(horizon)} AND epoch_ms(sampled_at) >= {horizon - 4 * DAY_MS} GROUP BY ALL""",
-            Scope([(horizon - 4 * DAY_MS, horizon)]),
+            WHERE {_behind(horizon)} AND epoch_ms(sampled_at) >= {horizon - FAR_MS} GROUP BY ALL""",
+            Scope([(horizon - FAR_MS, horizon)]),
         )
         is_recent = f"sampled_at >= (SELECT since FROM last_few WHERE series = hash({series}))"
         for file in draft.files(table, Scope([(0, horizon - 1)])):
             draft.rewrite(table, [file], f"NOT ({_behind(horizon)}) OR {is_recent}")
-    draft.catalog.pruned_before_ms = horizon
+    draft.catalog.pruned_before_ms = max(horizon, draft.catalog.pruned_before_ms)
 
 
 def _behind(before_ms: int) -> str:
-    return f"epoch_ms(sampled_at) BETWEEN 0 AND {horizon_ms(before_ms) - 1}"
+    return f"epoch_ms(sampled_at) BETWEEN 0 AND {before_ms - 1}"

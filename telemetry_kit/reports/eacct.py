@@ -13,6 +13,7 @@ Cell = Callable[[Row], object]
 
 SUMMARY, PER_NODE, LOOPS = "jxuapNrtgCseG", "jxuapnrtgCseG", "jxnXpgTCstrmG"
 _NAME_WIDTH = 32
+_BRIEF_S = 10
 _BOUNDS = {"lower": ">", "upper": "<"}
 _LEGEND = {
     "~": "~ is partly or wholly estimated; --json gives measured_j and estimated_j.",
@@ -64,7 +65,8 @@ _GPU: dict[str, Cell] = {
     "G-UTIL(G/MEM)": _numbers("gpu_util_pct", "gpu_mem_util_pct", unit="%"),
     "G-GFLOPS": _numbers("gpu_gflops", digits=2),
 }
-_PROFILING_HEADERS = "GR_ENGINE SM_ACT(%) SM_OCC(%) TENSOR(%) DRAM(%) FP64(%) FP32(%) FP16(%) PCIE_TX PCIE_RX NVLINK_TX NVLINK_RX"
+_PROFILING_HEADERS = """GR_ENGINE SM_ACT(%) SM_OCC(%) TENSOR(%) DRAM(%) FP64(%) FP32(%) FP16(%)
+    PCIE_TX PCIE_RX NVLINK_TX NVLINK_RX"""
 _OPS = [f"{precision}_{width}_ops" for precision in ("sp", "dp") for width in ("scalar", "128", "256", "512")]
 
 LETTERS: dict[str, dict[str, Cell]] = {
@@ -144,4 +146,9 @@ def _text(value: object, zone: ZoneInfo) -> str:
 
 def legend(rows: Sequence[Row]) -> list[str]:
     marks = "".join(map(_mark, rows))
-    return [text for mark, text in _LEGEND.items() if mark in marks]
+    notes = [text for mark, text in _LEGEND.items() if mark in marks]
+    if any(
+        "measured_j" in row and row["gpu_power_w"] and (row["duration_s"] or 0) < _BRIEF_S for row in rows
+    ):
+        notes.append("A GPU's sensor averages over up to a second, so runs of a few seconds are rough.")
+    return notes

@@ -37,7 +37,7 @@ def layout(store: Snapshot, loops: bool, limit: int | None, notes: list[str]) ->
     """Adds to `notes` what the layout cannot hold."""
     store.db.execute(sql_file("queries/ear_loops" if loops else "queries/ear_apps"))
     rows = store.db.table("ear_rows")
-    kinds = dict(zip(rows.columns, (kind.id for kind in rows.types), strict=True))
+    kinds = {name: str(kind.id) for name, kind in zip(rows.columns, rows.types, strict=True)}
     header = list(ear_layout.LOOPS_HEADER if loops else ear_layout.APPS_HEADER)
     # EAR 7 appends DCGM's figures. A file without any is plain 6.x.
     any_profiling = f"coalesce({', '.join(f'gpu.{name}' for name in PROFILING)}) IS NOT NULL"
@@ -71,7 +71,8 @@ def _field(name: str, kinds: dict[str, str], zone: str) -> str:
         return f"coalesce(epoch({value})::BIGINT, 0)"
     if kind == "varchar":
         # The layout has no quoting.
-        return f"""coalesce(translate({DEFUSED.replace("{}", value)}, ';"' || chr(10) || chr(13), ',''  '), ' ')"""
+        text = DEFUSED.replace("{}", value)
+        return f"""coalesce(translate({text}, ';"' || chr(10) || chr(13), ',''  '), ' ')"""
     digits = 0 if name.endswith(_WHOLE_ENDINGS) or "OPS_" in name else 6
     return f"printf('%.{digits}f', coalesce({value} * {column.scale}, 0)::DOUBLE)"
 

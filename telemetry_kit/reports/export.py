@@ -1,11 +1,10 @@
 """A result as JSON, CSV or Parquet."""
 
-import os
 import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -33,7 +32,7 @@ def json_lines(rows: DuckDBPyRelation) -> Iterator[str]:
     """An array of objects, one to a line."""
     finite = "if(isfinite({}), {}, NULL)"
     spelt = _recast(rows, {"timestamp": _ISO, "double": finite, "float": finite})
-    objects = spelt.query("result_row", "SELECT to_json(result_row)::VARCHAR FROM result_row")
+    objects = spelt.set_alias("result_row").project("to_json(result_row)::VARCHAR")
     opening = "["
     for (text,) in objects.iter_rows():
         yield f"{opening}\n{text}"
@@ -77,7 +76,7 @@ def _replacing(target: Path) -> Iterator[str]:
             return
         with (
             path.open("rb") as source,
-            open(os.dup(sys.stdout.fileno()) if target == STDOUT else target, "wb") as sink,
+            nullcontext(sys.stdout.buffer) if target == STDOUT else target.open("wb") as sink,
         ):
             shutil.copyfileobj(source, sink)
     finally:

@@ -1,4 +1,4 @@
-"""Plain tables for the terminal. Rich takes longer to draw a job's loops than the query takes to find them."""
+"""Plain tables for the terminal. Rich takes longer to draw a job's loops than it takes to find them."""
 
 import textwrap
 from collections.abc import Iterator, Sequence

@@ -31,7 +31,7 @@ from telemetry_kit.sources.headers import Header, key_of
 from telemetry_kit.sources.jobs import MAX_DURATION_S
 from telemetry_kit.sources.source import Source, flag
 from telemetry_kit.sources.times import TIME, Clock
-from telemetry_kit.sources.values import Number, Parser, identifier, numbered, text
+from telemetry_kit.sources.values import Number, Parser, identifier, numbered, own_text, text
 
 LOOP_INTERVAL_S = 10
 
@@ -104,7 +104,9 @@ def _fields(header: Header, clock: Clock) -> list[Field]:
         if gpu is not None:
             name = f"gpu{gpu}.{name}"
         elif _KINDS[name] != schema.REAL and name != "app_id":
-            parser = clock if _KINDS[name] == schema.TIME else identifier if name.endswith("_id") else text
+            parser = (
+                clock if _KINDS[name] == schema.TIME else identifier if name.endswith("_id") else own_text
+            )
         fields.append(Field(name, key, parser, _NEEDS.get(name, Need.OPTIONAL)))
     for spelling, stands_for in DAEMON_FALLBACKS.items():
         name, scale, _ = COLUMNS[stands_for]

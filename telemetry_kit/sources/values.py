@@ -75,6 +75,11 @@ def text(cells: pl.Series) -> pl.Series:
     return stripped.set(stripped == "", None)
 
 
+def own_text(cells: pl.Series) -> pl.Series:
+    """Text from a file that tk may have written, less the quote that keeps a spreadsheet from running it."""
+    return text(cells).str.replace(r"^'([=+@-])", "$1")
+
+
 def label(cells: pl.Series) -> pl.Series:
     """Text from a tool that writes N/A where it has none."""
     known = pl.when(~CELL.str.contains(MISSING)).then(CELL)

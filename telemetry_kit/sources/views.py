@@ -146,7 +146,7 @@ def _fields(source: Source, header: Header, view: View, clock: Clock) -> list[Fi
     by_name |= dict.fromkeys(("job_id", "job_id_raw", "step_id"), values.identifier)
     if "node_list" in kinds:
         by_name["nodes"] = _count_or_list
-    by_kind: dict[str, Parser] = {schema.TEXT: values.text, schema.TIME: clock, schema.FLAG: values.truth}
+    by_kind: dict[str, Parser] = {schema.TEXT: values.own_text, schema.TIME: clock, schema.FLAG: values.truth}
     mark = mark_of(header)
 
     def field(name: str, key: str) -> Field:

@@ -2,9 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -41,29 +40,6 @@ class Catalog(msgspec.Struct):
 
 class _Header(msgspec.Struct):
     format_version: int
-
-
-class Scope(NamedTuple):
-    """What a query is about, so that it opens only the files that can hold its answer."""
-
-    spans_ms: Sequence[tuple[int, int]] | None = None
-    nodes: tuple[str, str] | None = None
-    job_keys: tuple[int, int] | None = None
-    ingest_ids: tuple[int, int] | None = None
-    outliers: tuple[int, list[str]] | None = None  # before this time, only these few nodes matter
-    jobs_table: str | None = None  # a table of `job_key`; tables with that column show these jobs only
-
-    def admits(self, file: File) -> bool:
-        return (
-            _meet(self.nodes, file.nodes)
-            and _meet(self.job_keys, file.job_keys)
-            and _meet(self.ingest_ids, file.ingest_ids)
-            and (self.spans_ms is None or any(_meet(span, file.span_ms) for span in self.spans_ms))
-        )
-
-
-def _meet(a: Sequence[int] | Sequence[str] | None, b: Sequence[int] | Sequence[str] | None) -> bool:
-    return a is None or b is None or (a[0] <= b[1] and b[0] <= a[1])  # type: ignore[operator]
 
 
 def commits(root: Path) -> list[Path]:
@@ -121,21 +97,13 @@ def sync(path: Path) -> None:
 
 def sweep(root: Path, catalog: Catalog) -> None:
     """Deletes what no commit has needed for a day. A commit touches the files that it replaces."""
-    live = {file.name for files in catalog.tables.values() for file in files}
+    live = {file.name for files in catalog.tables.values() for file in files} | {f"{catalog.commit:012}.json"}
     cutoff_s = time.time() - GRACE_S
-    newest = f"{catalog.commit:012}.json"
     for folder in ("catalog", *TABLES):
         if not (root / folder).is_dir():
             continue
         for entry in os.scandir(root / folder):
-            is_ours = entry.name.endswith((".parquet", ".json", ".tmp"))
-            try:
-                if (
-                    is_ours
-                    and entry.name not in live
-                    and entry.name != newest
-                    and entry.stat().st_mtime < cutoff_s
-                ):
-                    Path(entry).unlink()
-            except FileNotFoundError:
-                continue  # another writer swept it first
+            if entry.name.endswith((".parquet", ".json", ".tmp")) and entry.name not in live:
+                with suppress(OSError):  # another writer may sweep it first, and the commit stands anyway
+                    if entry.stat().st_mtime < cutoff_s:
+                        Path(entry).unlink()

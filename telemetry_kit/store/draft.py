@@ -18,8 +18,9 @@ from telemetry_kit.errors import TkError
 from telemetry_kit.schema import LONG, TABLES, Table
 from telemetry_kit.settings import epoch_ms
 from telemetry_kit.store import catalog
-from telemetry_kit.store.catalog import Catalog, File, Scope
-from telemetry_kit.store.snapshot import EVERYTHING, Snapshot, quoted, typed
+from telemetry_kit.store.catalog import Catalog, File
+from telemetry_kit.store.scope import EVERYTHING, Scope
+from telemetry_kit.store.snapshot import Snapshot, quoted, typed
 
 Outcome = TypeVar("Outcome")
 
@@ -198,9 +199,13 @@ class Draft(Snapshot):
 
         # What stays of a large file keeps its order, which spares a sort. A small one joins the new rows.
         merged, written = [f"FROM {table}_inserted"], []
-        gone = f"SELECT filename, bitstring_agg(file_row_number, 0, {max((file.rows for file in files), default=0)})::VARCHAR"
-        for path, mask in self.db.execute(f"{gone} FROM {table}_removed GROUP BY filename").fetchall():
-            (file,) = (file for file in files if path.endswith(file.name))
+        masks = self.db.execute(
+            f"""SELECT parse_filename(filename), bitstring_agg(file_row_number, 0, $rows)::VARCHAR
+            FROM {table}_removed GROUP BY ALL""",
+            {"rows": max((file.rows for file in files), default=0)},
+        )
+        for name, mask in masks.fetchall():
+            (file,) = (file for file in files if file.name == name)
             kept = (
                 f"FROM {self.parquet(table, [file])} WHERE get_bit('{mask}'::BIT, file_row_number::INT) = 0"
             )

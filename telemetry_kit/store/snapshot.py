@@ -20,11 +20,9 @@ from telemetry_kit.resources import bundled
 from telemetry_kit.schema import FACTS, LONG, TABLES, TEXT
 from telemetry_kit.settings import Site, load_site
 from telemetry_kit.store import catalog
-from telemetry_kit.store.catalog import File, Scope
+from telemetry_kit.store.catalog import File
+from telemetry_kit.store.scope import EVERYTHING, Scope
 
-DAY_MS = 86_400_000
-EVERYTHING = Scope()
-_OUTLIERS = 32
 STALE = "the node types in site.toml have changed; `tk store rebuild` applies them to the ledger"
 
 _CONFIG: dict[str, Any] = {
@@ -95,7 +93,17 @@ class Snapshot:
         return self.site.ledger_settings != self.catalog.node_types and bool(self.files("claims"))
 
     def files(self, table: str, scope: Scope = EVERYTHING) -> list[File]:
+        if scope.jobs_table and table in FACTS and "job_key" in FACTS[table].columns:
+            scope = scope._replace(spans_ms=None)  # a record with a wrong clock lies outside its run
         return [file for file in self.catalog.tables.get(table, []) if scope.admits(file)]
+
+    def holding(self, table: str, files: Sequence[File], where: str) -> list[File]:
+        """Those of some files that have a row that satisfies `where`."""
+        rows = self.scan(table, files, located=True)
+        found = self.db.execute(
+            f"SELECT DISTINCT parse_filename(filename) FROM ({rows}) WHERE {where}"
+        ).fetchall()
+        return [file for file in files if (file.name,) in found]
 
     def path(self, table: str, file: File) -> Path:
         return self.root / table / file.name
@@ -107,36 +115,31 @@ class Snapshot:
         return f"read_parquet([{paths}], union_by_name = {table in FACTS}, hive_partitioning = false)"
 
     def scan(self, table: str, files: Sequence[File], located: bool = False) -> str:
-        """A query for the rows of some files, with every column; `located` adds each row's file and number."""
+        """A query for the rows of some files. `located` adds each row's file and number."""
         extra = {"filename": TEXT, "file_row_number": LONG} if located else {}
-        parts = [f"SELECT {', '.join(['*', *extra])} FROM {self.parquet(table, files)}"] if files else []
-        if table in FACTS or not files:
-            kinds = {name: kind for name, (kind, _) in TABLES[table].columns.items()} | extra
-            parts.insert(
-                0,
-                f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in kinds.items())} WHERE false",
-            )
-        return " UNION ALL BY NAME ".join(parts)
+        kinds = {name: kind for name, (kind, _) in TABLES[table].columns.items()} | extra
+        blank = f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in kinds.items())} WHERE false"
+        if not files:
+            return blank
+        rows = f"SELECT {', '.join(['*', *extra])} FROM {self.parquet(table, files)}"
+        return f"{blank} UNION ALL BY NAME {rows}" if table in FACTS else rows
 
     def _stored(self, table: str, scope: Scope) -> str:
         """A table's rows, with the readings that several inputs gave merged field by field."""
         layout, files = TABLES[table], self.files(table, scope)
-        plain, few = [file for file in files if not file.has_twins], ""
-        if scope.outliers and "node" in layout.order[:1]:
+        twins, plain = ([file for file in files if file.has_twins == flag] for flag in (True, False))
+        parts = []
+        if twins:
+            fields = ", ".join(name if name in layout.order else _merged(name) for name in layout.columns)
+            parts.append(f"SELECT {fields} FROM ({self.scan(table, twins)}) GROUP BY ALL")
+        if scope.outliers and layout.order[0] == "node":
             before_ms, nodes = scope.outliers
-            early = [file for file in plain if file.span_ms and file.span_ms[1] < before_ms]
-            plain = [file for file in plain if file not in early]
-            few = (
-                f" UNION ALL (FROM ({self.scan(table, early)}) WHERE node IN ({', '.join(map(quoted, nodes))}))"
-                * bool(early)
-            )
-        query = f"({self.scan(table, plain)}){few}"
-        if twins := [file for file in files if file.has_twins]:
-            fields = ", ".join(
-                f'"{name}"' if name in layout.order else f'{_merge(name)}"{name}") AS "{name}"'
-                for name in layout.columns
-            )
-            query = f"({query}) UNION ALL (SELECT {fields} FROM ({self.scan(table, twins)}) GROUP BY ALL)"
+            if early := [file for file in plain if file.span_ms and file.span_ms[1] < before_ms]:
+                parts.append(
+                    f"FROM ({self.scan(table, early)}) WHERE node IN ({', '.join(map(quoted, nodes))})"
+                )
+                plain = [file for file in plain if file not in early]
+        query = " UNION ALL ".join(f"({part})" for part in (*parts, self.scan(table, plain)))
         if scope.jobs_table and "job_key" in layout.columns:
             query = f"FROM ({query}) SEMI JOIN {scope.jobs_table} USING (job_key)"
         return query
@@ -181,32 +184,13 @@ class Snapshot:
             [content],
         )
 
-    def region_scope(self, table: str, margin_ms: int = 0) -> Scope:
-        """The scope of a table of `place`, `from_ms` and `to_ms`."""
-        rows = self.db.execute(
-            f"""SELECT
-                min(from_ms) - {margin_ms}, max(to_ms) + {margin_ms}, min(place), max(place),
-                min((from_ms - {margin_ms}, place), {_OUTLIERS + 1})
-            FROM {table} GROUP BY from_ms // {DAY_MS}"""
-        ).fetchall()
-        if not rows:
-            return Scope(spans_ms=[])
-        # A few long jobs reach back into files that the other nodes have no need of.
-        starts = sorted(start for row in rows for start in row[4])[: _OUTLIERS + 1]
-        outliers = (starts[-1][0], [place for _, place in starts])
-        nodes = (min(row[2] for row in rows), max(row[3] for row in rows))
-        return Scope([row[:2] for row in rows], nodes, outliers=outliers)
-
-    def jobs_scope(self, table: str) -> Scope:
-        """The scope of a table of `job_key`."""
-        first, last = self.one(f"SELECT min(job_key), max(job_key) FROM {table}")
-        return Scope(spans_ms=[]) if first is None else Scope(job_keys=(first, last), jobs_table=table)
-
     def require_current(self) -> None:
         if self.is_stale:
             raise TkError(STALE)
 
 
-def _merge(column: str) -> str:
-    """Opens the aggregate that merges a field. Neither depends on order or on repetition."""
-    return "avg(DISTINCT " if column.endswith("power_w") else "max("
+def _merged(column: str) -> str:
+    """Neither aggregate depends on order or on repetition."""
+    return (
+        f"avg(DISTINCT {column}) AS {column}" if column.endswith("power_w") else f"max({column}) AS {column}"
+    )

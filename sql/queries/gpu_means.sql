@@ -1,0 +1,34 @@
+-- Gives each line of a whole run, or of a slice, the means of the GPUs that are surely the run's own: those
+-- bound to it, or all of a node's where it holds them all.
+WITH own AS (
+    SELECT
+        run_id, node, charge.from_ms, charge.to_ms,
+        run.from_ms AS run_ms,
+        [run.job_id, job_id_raw] AS ids,
+        unnest(range(floor_ms(charge.from_ms, quarter_ms()), charge.to_ms, quarter_ms())) AS quarter
+    FROM stored.charges AS charge JOIN picked AS run USING (run_id)
+    WHERE gpu_method = 'direct'
+),
+
+samples AS (
+    SELECT *, epoch_ms(sampled_at) AS t, floor_ms(t, quarter_ms()) AS quarter FROM stored.gpu_samples
+),
+
+means AS (
+    SELECT
+        run_id, node, gpu,
+        if(EXISTS (FROM lines WHERE elapsed_s IS NOT NULL), (t - run_ms) // 10000, NULL) AS slice_no,
+        avg(COLUMNS('^(power_w|gflops)$|_(pct|mhz|c|bytes_per_s)$'))
+    FROM own JOIN samples USING (node, quarter)
+    WHERE t >= from_ms AND t < to_ms AND (job_id IS NULL OR list_contains(ids, job_id))
+    GROUP BY ALL
+),
+
+listed AS (
+    SELECT run_id, node, slice_no, list(means ORDER BY gpu) AS readings FROM means GROUP BY ALL
+)
+
+UPDATE lines SET gpu_readings = readings
+FROM listed
+WHERE lines.run_id = listed.run_id AND lines.node = listed.node AND is_ears IS NULL AND step_id = 'sb'
+    AND slice_no IS NOT DISTINCT FROM ceil(elapsed_s / 10) - 1;
