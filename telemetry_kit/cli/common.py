@@ -5,8 +5,10 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import wraps
 from pathlib import Path
+from typing import Any
 
 import click
 from duckdb import DuckDBPyRelation
@@ -25,13 +27,6 @@ sample_option = click.option("--sample", is_flag=True, help="Use the synthetic s
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 csv_option = click.option("--csv", type=PATH, metavar="FILE", help="Save as CSV; - prints it.")
 parquet_option = click.option("--parquet", type=PATH, metavar="FILE", help="Save as Parquet.")
-
-
-def query_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The options of a command that answers with rows, but for --csv."""
-    for option in (sample_option, store_option, json_option, parquet_option):
-        command = option(command)
-    return command
 
 
 def _columns(stream_is_terminal: bool) -> int:
@@ -73,20 +68,42 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
 
 
 @dataclass(frozen=True)
-class Output:
-    """Where a result goes, if not to a table on the terminal."""
+class Query:
+    """Which store a command asks, and where its rows go if not to a table on the terminal."""
 
+    store: Path | None = None
+    sample: bool = False
     as_json: bool = False
     csv: Path | None = None
     parquet: Path | None = None
 
     def __post_init__(self) -> None:
+        if self.sample and self.store:
+            raise UsageError("give --store or --sample, not both")
         if self.as_json + [self.csv, self.parquet].count(export.STDOUT) > 1:
             raise UsageError("only one of --json, --csv - and --parquet - can have standard output")
 
     @property
     def is_table(self) -> bool:
         return not (self.as_json or self.csv or self.parquet)
+
+    def open(self, allow_sample: bool = True) -> Snapshot:
+        """The sample stands in only for a table, so that nobody is billed from it by accident."""
+        if not self.sample and (named_store(self.store) or _is_made(locate(self.store))):
+            return Snapshot(locate(self.store))
+        if not (self.sample or (allow_sample and self.is_table)):
+            raise TkError(
+                "there is no store yet: `tk ingest FILE` makes one, and --sample uses a synthetic one"
+            )
+        from telemetry_kit.ingest.founding import sample_store
+
+        with progress("Loading the sample"):
+            root = sample_store()
+        tell(
+            "This is the synthetic sample."
+            + " `tk ingest FILE` starts a store of your own." * (not self.sample)
+        )
+        return Snapshot(root)
 
     def write(self, store: Snapshot, rows: DuckDBPyRelation) -> None:
         for target, write in ((self.csv, export.write_csv), (self.parquet, export.write_parquet)):
@@ -96,25 +113,14 @@ class Output:
             sys.stdout.writelines(export.json_lines(rows))
 
 
-def open_store(path: Path | None, sample: bool, output: Output) -> Snapshot:
-    """The store to query. The sample stands in only for a table, so nobody is billed from it by accident."""
-    if sample and path:
-        raise UsageError("give --store or --sample, not both")
-    if not sample and (named_store(path) or _is_made(locate(path))):
-        return Snapshot(locate(path))
-    if not sample and not output.is_table:
-        raise TkError(
-            "there is no store yet: `tk ingest FILE` makes one, and --sample uses the synthetic sample"
-        )
-    from telemetry_kit.ingest.founding import sample_store
+def query_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of a `Query`, but for --csv, and passes the command that."""
 
-    with progress("Loading the sample"):
-        root = sample_store()
-    tell(
-        "This is the synthetic sample, not a real cluster."
-        + " `tk ingest FILE` starts your own store." * (not sample)
-    )
-    return Snapshot(root)
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        command(Query(*(given.pop(field.name) for field in fields(Query))), **given)
+
+    return parquet_option(json_option(store_option(sample_option(gathered))))
 
 
 def _is_made(root: Path) -> bool:

@@ -10,7 +10,7 @@ from telemetry_kit.accounting import jobs
 from telemetry_kit.accounting.factors import Factors
 from telemetry_kit.accounting.selection import Selection
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import Output
+from telemetry_kit.cli.common import Query
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.reports import eacct as layout
 from telemetry_kit.reports import export, table
@@ -39,6 +39,7 @@ DEFAULT_JOBS = 5
 @option("-p", "-g", is_flag=True, hidden=True, expose_value=False)  # EAR accepts and ignores these
 @common.query_options
 def eacct(
+    asking: Query,
     more_jobs: tuple[str, ...],
     job_ids: tuple[str, ...],
     jobs_file: Path | None,
@@ -48,11 +49,6 @@ def eacct(
     events: bool,
     power_signature: bool,
     letters: str | None,
-    csv: Path | None,
-    parquet: Path | None,
-    as_json: bool,
-    store: Path | None,
-    sample: bool,
     **filters: Any,
 ) -> None:
     """Show what jobs used. Step sb is the whole run.
@@ -62,7 +58,8 @@ def eacct(
     if loops and events:
         raise UsageError("give -r or -x, not both")
     layout.check_letters(letters or "")
-    output = Output(as_json, export.STDOUT if csv == Path("no_file") else csv, parquet)
+    if asking.csv == Path("no_file"):  # EAR's word for standard output
+        asking = replace(asking, csv=export.STDOUT)
     listed = re.sub("#.*", "", common.read_text(jobs_file)) if jobs_file else ""
     ids = re.findall(r"(?:\[[^\]]*\]|[^\s,])+", " ".join([*job_ids, *more_jobs, listed]))
     if not ids and (job_ids or jobs_file):
@@ -73,7 +70,7 @@ def eacct(
         job_limit = DEFAULT_JOBS
     selection = Selection(ids, limit=job_limit, **filters)
 
-    with common.open_store(store, sample, output) as snapshot:
+    with asking.open() as snapshot:
         if counts_rows:
             answer = (jobs.loops if loops else jobs.events)(snapshot, selection)
         else:
@@ -83,14 +80,14 @@ def eacct(
             rows = rows.limit(count)
             notes.append(f"These are the first {count:,} of {total:,} rows; -n all shows every one.")
 
-        if output.csv and not events:
+        if asking.csv and not events:
             from telemetry_kit.reports import ear_csv
 
             lines = ear_csv.layout(snapshot, loops, count if loops else None, notes)
-            export.save(lines, ear_csv.write, output.csv, snapshot.root)
-            replace(output, csv=None).write(snapshot, rows)
-        elif not output.is_table:
-            output.write(snapshot, rows)
+            export.save(lines, ear_csv.write, asking.csv, snapshot.root)
+            replace(asking, csv=None).write(snapshot, rows)
+        elif not asking.is_table:
+            asking.write(snapshot, rows)
         elif events:
             common.print_table(table.any_columns(rows))
         elif found := table.fetch(rows):

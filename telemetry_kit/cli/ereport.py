@@ -1,11 +1,9 @@
-from pathlib import Path
-
 import click
 from click import option
 
 from telemetry_kit.accounting import periods
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import Output
+from telemetry_kit.cli.common import Query
 from telemetry_kit.errors import UsageError
 from telemetry_kit.reports import ereport as layout
 from telemetry_kit.reports import table
@@ -29,15 +27,11 @@ _NAME = "NAME|all"
 @common.csv_option
 @common.query_options
 def ereport(
+    asking: Query,
     start: str | None,
     end: str | None,
     by: str | None,
     expanded: bool,
-    csv: Path | None,
-    parquet: Path | None,
-    as_json: bool,
-    store: Path | None,
-    sample: bool,
     **given: str | None,
 ) -> None:
     """Report energy, carbon and cost over a period. Filters combine.
@@ -50,10 +44,9 @@ def ereport(
     if len(keys) > 1:
         raise UsageError(f"a report is by one key, not by {' and '.join(sorted(keys))}")
     key = next(iter([*keys, *only]), None)
-    output = Output(as_json, csv, parquet)
-    with common.open_store(store, sample, output) as snapshot:
+    with asking.open() as snapshot:
         answer = periods.ereport(snapshot, start, end, key, only)
-        output.write(snapshot, answer.rows)
-        if output.is_table and (rows := table.fetch(answer.rows)):
+        asking.write(snapshot, answer.rows)
+        if asking.is_table and (rows := table.fetch(answer.rows)):
             common.print_table(layout.columns(rows, key, snapshot.site.currency))
     common.tell(*answer.notes)

@@ -9,7 +9,7 @@ from click import option
 from telemetry_kit.accounting import adhoc, glossary
 from telemetry_kit.accounting.answer import Answer
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import Output
+from telemetry_kit.cli.common import Query
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.reports import table
 from telemetry_kit.store import Snapshot
@@ -29,6 +29,7 @@ _HELP = "End a query with a semicolon. Also: .views  .describe VIEW  .examples  
 @common.csv_option
 @common.query_options
 def sql(
+    asking: Query,
     query: str | None,
     file: Path | None,
     views: bool,
@@ -36,11 +37,6 @@ def sql(
     examples: bool,
     example: str | None,
     script: bool,
-    csv: Path | None,
-    parquet: Path | None,
-    as_json: bool,
-    store: Path | None,
-    sample: bool,
 ) -> None:
     """Query the store with DuckDB's SQL. It cannot change the store. Times are UTC.
 
@@ -59,14 +55,13 @@ def sql(
     asked += [common.read_text(file)] if file else []
     if len(asked) + script > 1:
         raise UsageError("give one query, file, example or listing")
-    output = Output(as_json, csv, parquet)
-    with common.open_store(store, sample, Output(as_json=True) if script else output) as snapshot:
+    with asking.open(allow_sample=not script) as snapshot:
         if script:
             print(adhoc.shell_script(snapshot))
         elif asked or not sys.stdin.isatty():
-            _show(snapshot, asked[0] if asked else sys.stdin.read(), output)
+            _show(snapshot, asked[0] if asked else sys.stdin.read(), asking)
         else:
-            _converse(snapshot, output)
+            _converse(snapshot, asking)
 
 
 def _answer(store: Snapshot, request: str) -> Answer:
@@ -86,10 +81,10 @@ def _answer(store: Snapshot, request: str) -> Answer:
     return adhoc.query(store, request)
 
 
-def _show(store: Snapshot, request: str, output: Output) -> None:
+def _show(store: Snapshot, request: str, asking: Query) -> None:
     rows = _answer(store, request).rows
-    output.write(store, rows)
-    if output.is_table:
+    asking.write(store, rows)
+    if asking.is_table:
         columns = table.any_columns(rows.limit(SHOWN_ROWS + 1))
         is_listing = request.split()[0] in (".views", ".tables", ".describe", ".schema", ".examples")
         common.print_table(
@@ -101,7 +96,7 @@ def _show(store: Snapshot, request: str, output: Output) -> None:
             )
 
 
-def _converse(store: Snapshot, output: Output) -> None:
+def _converse(store: Snapshot, asking: Query) -> None:
     import readline
 
     from platformdirs import user_state_path
@@ -120,7 +115,7 @@ def _converse(store: Snapshot, output: Output) -> None:
                 return None
             if request.lstrip().startswith(".") or request.rstrip().endswith(";"):
                 readline.write_history_file(history)
-                _show(store, request, output)
+                _show(store, request, asking)
             elif request.strip():
                 continue
         except EOFError:

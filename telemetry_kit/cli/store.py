@@ -6,7 +6,7 @@ import msgspec
 
 from telemetry_kit.accounting import overview
 from telemetry_kit.cli import common
-from telemetry_kit.cli.common import Output
+from telemetry_kit.cli.common import Query
 from telemetry_kit.errors import TkError
 from telemetry_kit.ingest import founding, upkeep
 from telemetry_kit.reports import table
@@ -37,7 +37,7 @@ def init(store: Path | None) -> None:
 @common.sample_option
 def info(as_json: bool, store: Path | None, sample: bool) -> None:
     """Show where the store is and what it holds."""
-    with common.open_store(store, sample, Output(as_json)) as snapshot:
+    with Query(store, sample, as_json).open() as snapshot:
         held, catalog = overview.holdings(snapshot), snapshot.catalog
         title = f"{snapshot.site.cluster or 'The store'} at {snapshot.root}"
         common.tell(f"{title}: format {catalog.format_version}, commit {catalog.commit}")
@@ -65,7 +65,7 @@ def info(as_json: bool, store: Path | None, sample: bool) -> None:
 @common.sample_option
 def check(as_json: bool, store: Path | None, sample: bool) -> None:
     """Check every file, and that the ledger balances. Exits with 1 if not."""
-    with common.open_store(store, sample, Output(as_json=True)) as snapshot, common.progress("Checking"):
+    with Query(store, sample).open(allow_sample=False) as snapshot, common.progress("Checking"):
         problems = upkeep.check(snapshot)
     if as_json:
         _print_json([{"problem": problem} for problem in problems])

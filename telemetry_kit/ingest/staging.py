@@ -61,7 +61,7 @@ class Staging:
         """Writes a table's batches while the next are read. One at a time, which bounds memory."""
         frame = pl.concat(self._waiting.pop(table), how="diagonal_relaxed")
         self._collect(table)
-        self._writing[table] = self.draft.writers.submit(self._write, table, frame)
+        self._writing[table] = self.draft.writer.threads.submit(self._write, table, frame)
 
     def _collect(self, table: str) -> None:
         if table in self._writing:
@@ -84,7 +84,7 @@ class Staging:
         )
         rows = f"SELECT {typed(table, [*frame.columns, *keys])} FROM (SELECT *{keyed} FROM incoming)"
         order = "" if layout.is_series else f" ORDER BY {', '.join(layout.order)}"
-        return self.draft.write_file(table, rows + order, incoming=_Stream(frame)), repeats
+        return self.draft.writer.file(table, rows + order, incoming=_Stream(frame)), repeats
 
 
 def has_resets(batch: Batch) -> bool:

@@ -11,8 +11,8 @@ from telemetry_kit.ingest import facts
 from telemetry_kit.schema import DERIVED, FACTS, PRUNABLE, TABLES
 from telemetry_kit.settings import epoch_ms
 from telemetry_kit.store import Draft, Scope, Snapshot
-from telemetry_kit.store.draft import checksum
 from telemetry_kit.store.snapshot import STALE, sql_file
+from telemetry_kit.store.writer import checksum
 
 
 def check(store: Snapshot) -> list[str]:

@@ -92,7 +92,8 @@ class Block:
 def blocks(path: Path, skip: int, width: int, starts_record: Callable[[str], bool]) -> Iterator[Block]:
     """The lines after the first `skip`, in blocks that keep a record of several lines together."""
     first_line = 1
-    for text in _whole_records(pieces(path, BLOCK_CHARS), starts_record):
+    # Parsing has a fixed cost for each column of a block, so a wide file takes larger blocks.
+    for text in _whole_records(pieces(path, BLOCK_CHARS * min(1 + width // 16, 3)), starts_record):
         if first_line <= skip:
             *skipped, text = text.split("\n", skip - first_line + 1)
             first_line += len(skipped)

@@ -48,6 +48,10 @@ def commits(root: Path) -> list[Path]:
     return [folder / name for name in sorted(names) if name.endswith(".json")]
 
 
+def path_of(root: Path, catalog: Catalog) -> Path:
+    return root / "catalog" / f"{catalog.commit:012}.json"
+
+
 def latest(root: Path) -> Catalog:
     if not (paths := commits(root)):
         raise TkError(f"there is no store at {root}; `tk ingest` or `tk store init` makes one")
@@ -65,7 +69,7 @@ def latest(root: Path) -> Catalog:
 
 def publish(root: Path, catalog: Catalog) -> bool:
     """Makes `catalog` the newest commit, unless another writer has taken its number."""
-    target = root / "catalog" / f"{catalog.commit:012}.json"
+    target = path_of(root, catalog)
     draft = target.with_name(f"{os.urandom(8).hex()}.tmp")
     try:
         draft.write_bytes(msgspec.json.encode(catalog))
@@ -97,7 +101,8 @@ def sync(path: Path) -> None:
 
 def sweep(root: Path, catalog: Catalog) -> None:
     """Deletes what no commit has needed for a day. A commit touches the files that it replaces."""
-    live = {file.name for files in catalog.tables.values() for file in files} | {f"{catalog.commit:012}.json"}
+    live = {file.name for files in catalog.tables.values() for file in files}
+    live.add(path_of(root, catalog).name)
     cutoff_s = time.time() - GRACE_S
     for folder in ("catalog", *TABLES):
         if not (root / folder).is_dir():

@@ -1,35 +1,27 @@
 """Changing a store: new files are written beside the old, and one link makes them the next commit."""
 
 import os
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
-from datetime import UTC, datetime
-from itertools import pairwise
-from math import ceil, log
+from math import log
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from telemetry_kit.errors import TkError
-from telemetry_kit.schema import LONG, TABLES, Table
-from telemetry_kit.settings import epoch_ms
+from telemetry_kit.schema import TABLES
 from telemetry_kit.store import catalog
 from telemetry_kit.store.catalog import Catalog, File
 from telemetry_kit.store.scope import EVERYTHING, Scope
-from telemetry_kit.store.snapshot import Snapshot, quoted, typed
+from telemetry_kit.store.snapshot import Snapshot, typed
+from telemetry_kit.store.writer import Writer
 
 Outcome = TypeVar("Outcome")
 
-WRITERS = 2
 FAN_IN = 8  # files of like size merge once there are this many
-
-_PARQUET = (
-    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false"
-)
 
 
 def create(root: Path) -> bool:
@@ -46,30 +38,18 @@ def create(root: Path) -> bool:
     return catalog.publish(root, Catalog())
 
 
-def checksum(path: Path) -> int:
-    crc32 = 0
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            crc32 = zlib.crc32(block, crc32)
-    return crc32
-
-
 class Draft(Snapshot):
     """A snapshot that sees its own changes. The files that it wrote and did not commit go when it closes."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self.db.execute("SET memory_limit = '2GB'; SET enable_external_file_cache = false")
-        self._written: set[Path] = set()
-        # DuckDB writes a small file on one thread, so several are written at once, beside other work.
-        self.writers = ThreadPoolExecutor(WRITERS)
+        self.writer = Writer(self.root, self.db)
         self._pending: dict[str, list[Future[File]]] = {}
 
     def close(self) -> None:
-        self.writers.shutdown(cancel_futures=True)
+        self.writer.close()
         super().close()
-        for path in self._written:
-            path.unlink(missing_ok=True)
 
     def files(self, table: str, scope: Scope = EVERYTHING) -> list[File]:
         if table in self._pending:
@@ -98,70 +78,29 @@ class Draft(Snapshot):
             catalog.seal(path, self.root)
         for folder in {path.parent for path in new} | {self.root}:
             catalog.sync(folder)
-        for entry in before - after:
+        # What is replaced stays for a day from now.
+        replaced = [self.root.joinpath(*entry) for entry in before - after]
+        for path in (catalog.path_of(self.root, base), *replaced):
             with suppress(FileNotFoundError):
-                os.utime(self.root.joinpath(*entry))
+                os.utime(path)
         # From here an interrupt must leave these files: the commit may have happened.
-        self._written -= new
+        self.writer.uncommitted -= new
         self.catalog.commit += 1
         try:
             is_published = catalog.publish(self.root, self.catalog)
         except OSError:
             if catalog.latest(self.root).commit == base.commit:
-                self._written |= new
+                self.writer.uncommitted |= new
             raise
         if not is_published:
-            self._written |= new
+            self.writer.uncommitted |= new
             return False
         catalog.sweep(self.root, self.catalog)
         return True
 
-    def write_file(self, table: str, query: str, **sources: object) -> File:
-        """Writes rows that are sorted already. The file is not live until it is given to `swap`.
-
-        Any thread may call this. `sources` are Arrow streams that the query reads, by name.
-        """
-        layout, folder = TABLES[table], self.root / table
-        folder.mkdir(mode=self.root.stat().st_mode & 0o777, exist_ok=True)
-        path = folder / f"{os.urandom(10).hex()}.parquet"
-        self._written.add(path)
-        # A look-up by job or node reads one row group, so these are small.
-        group_rows = max(layout.file_rows // 8, 16_384)
-        if "sampled_at" in layout.columns:  # the steps between samples pack tighter in milliseconds
-            query = f"SELECT * REPLACE (sampled_at::TIMESTAMP_MS AS sampled_at) FROM ({query})"
-        sizes = f"ROW_GROUP_SIZE {group_rows}, DICTIONARY_SIZE_LIMIT {group_rows // 2}"
-        copy = f"COPY ({query}) TO {quoted(path)} ({_PARQUET}, {sizes}, RETURN_STATS)"
-        with self.db.cursor() as db:
-            for name, source in sources.items():
-                db.register(name, source)
-            ((_, rows, size_bytes, _, stats, *_),) = db.execute(copy).fetchall()
-        return File(path.name, rows, size_bytes, checksum(path), *_ranges(layout, stats))
-
     def write(self, table: str, query: str) -> list[File]:
-        """Writes rows as sorted files of bounded size, each for its own stretch of time."""
-        return [future.result() for future in self._begin_writing(table, query)]
-
-    def _begin_writing(self, table: str, query: str) -> list[Future[File]]:
-        layout = TABLES[table]
-        column = layout.span[0] if layout.span else layout.order[0]
-        key = column if layout.columns[column][0] == LONG else f"coalesce(epoch_ms({column}), -1)"
-        rows, first, last = self.one(f"SELECT count(*), min({key}), max({key}) FROM ({query})")
-        if not rows:
-            return []
-        # Undated rows get a file of their own, or its time range would admit it to every query.
-        edges = {first, last + 1} | ({0} if first < 0 <= last else set())
-        if (parts := ceil(rows / layout.file_rows)) > 1:
-            fractions = [part / parts for part in range(1, parts)]
-            edges |= set(self.one(f"SELECT quantile_disc({key}, {fractions}) FROM ({query})")[0])
-        order = ", ".join(layout.order)
-        return [
-            self.writers.submit(
-                self.write_file,
-                table,
-                f"FROM ({query}) WHERE {key} >= {low} AND {key} < {high} ORDER BY {order}",
-            )
-            for low, high in pairwise(sorted(edges))
-        ]
+        """Writes rows as new files, which are not live until they are given to `swap`."""
+        return [future.result() for future in self.writer.files(table, query)]
 
     def swap(self, table: str, old: Iterable[File], new: Iterable[File]) -> None:
         names = {file.name for file in old}
@@ -213,8 +152,8 @@ class Draft(Snapshot):
             if file.rows < layout.file_rows // 4:
                 merged.append(kept)
             else:
-                written.append(self.writers.submit(self.write_file, table, kept))
-        self._pending[table] = written + self._begin_writing(table, " UNION ALL ".join(merged))
+                written.append(self.writer.threads.submit(self.writer.file, table, kept))
+        self._pending[table] = written + self.writer.files(table, " UNION ALL ".join(merged))
 
     def compact(self, fully: bool = False) -> None:
         """Merges small files of like size, so that a row is rewritten only a few times in its life."""
@@ -227,23 +166,3 @@ class Draft(Snapshot):
             for files in tiers.values():
                 if len(files) >= (2 if fully else FAN_IN):
                     self.rewrite(table, files)
-
-
-def _ranges(layout: Table, stats: dict[str, dict[str, str]]) -> tuple[Any, Any, Any, Any]:
-    """A file's time, node, job and ingest ranges, from the statistics that DuckDB gathers as it writes."""
-
-    def extent(columns: Sequence[str], parse: Callable[[str], Any]) -> tuple[Any, Any] | None:
-        found = [stats.get(f'"{name}"', {}) for name in columns]
-        values = [parse(column[edge]) for column in found for edge in ("min", "max") if edge in column]
-        # Only the first column must be filled: a job may lack an end, or a second id.
-        return (min(values), max(values)) if values and found[0].get("null_count") == "0" else None
-
-    def to_ms(text: str) -> int:
-        return epoch_ms(datetime.fromisoformat(text).replace(tzinfo=UTC)) if ":" in text else int(text)
-
-    return (
-        extent(layout.span or (), to_ms),
-        extent([name for name in layout.order[:1] if name in ("node", "place")], str),
-        extent(("job_key", "raw_key"), int),
-        extent(("ingest_id",), int),
-    )
