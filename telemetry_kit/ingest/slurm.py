@@ -13,10 +13,11 @@ from telemetry_kit.errors import TkError
 from telemetry_kit.settings import NodeType, Site
 from telemetry_kit.store import Snapshot
 
-# Free text goes last, where a stray separator does least harm.
+# Free text goes last, where a stray separator does least harm. Submit stands between its two columns
+# to show which of them holds the separator.
 COLUMNS = (
-    "JobID,JobIDRaw,Cluster,User,Group,Account,Partition,QOS,State,ExitCode,Submit,Start,End,ElapsedRaw,"
-    "TimelimitRaw,NNodes,NodeList,AllocTRES,TotalCPU,MaxRSS,ConsumedEnergyRaw,WorkDir,JobName"
+    "JobID,JobIDRaw,Cluster,User,Group,Account,Partition,QOS,State,ExitCode,Start,End,ElapsedRaw,"
+    "TimelimitRaw,NNodes,NodeList,AllocTRES,TotalCPU,MaxRSS,ConsumedEnergyRaw,WorkDir,Submit,JobName"
 )
 FIRST_REACH = timedelta(days=62)  # the whole of last month, whatever the day
 OVERLAP = timedelta(hours=1)  # for records that reached Slurm's database late
@@ -36,6 +37,8 @@ def window_start(store: Snapshot | None, since: str | date | None, cluster: str 
 
 
 def sacct_arguments(since: datetime, cluster: str | None) -> list[str]:
+    # A window leaves out jobs cancelled while held, which used nothing. --state would bring them, but also
+    # the provisional record of a job that has just ended, whose id changes if it is an array's task.
     window = ["-S", f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}", "-E", "now"]
     return [
         "sacct",

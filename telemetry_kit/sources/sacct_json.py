@@ -157,14 +157,22 @@ def _step_id(step: dict[str, Any]) -> str:
     return str(found).rpartition(".")[2]
 
 
+def _cpu_seconds(record: dict[str, Any]) -> float | None:
+    """Slurm 22.05 leaves a job's total at zero; its other outputs give the sum of the steps."""
+    if (seconds := _get(record, "time.total.seconds")) is None:
+        return None
+    own = float(seconds) + float(_get(record, "time.total.microseconds") or 0) / 1e6
+    return own or sum(_cpu_seconds(step) or 0 for step in record.get("steps") or ())
+
+
 def _cells(record: dict[str, Any], side: int) -> dict[str, str | None]:
     values = {key: _get(record, paths[side]) for key, paths in _PATHS.items()}
     if isinstance(values["state"], list):  # the base state, then its flags
         values["state"] = "REQUEUED" if "REQUEUED" in values["state"] else next(iter(values["state"]), None)
-    if (seconds := _get(record, "time.total.seconds")) is not None:
-        values["totalcpu"] = (
-            f"0:{float(seconds) + float(_get(record, 'time.total.microseconds') or 0) / 1e6:09.6f}"
-        )
+    if values["state"] == "FAILED" and values["exitcode"] == 0:
+        values["exitcode"] = None  # Slurm 22.05 writes 0 for every exit status
+    if (seconds := _cpu_seconds(record)) is not None:
+        values["totalcpu"] = f"0:{seconds:09.6f}"
     values["alloctres"] = ",".join(
         f"{entry['type']}{'/' + entry['name'] if entry.get('name') else ''}={_get(entry, 'count')}"
         for entry in _get(record, "tres.allocated") or ()
