@@ -1,6 +1,6 @@
 """The Python face: the commands' verbs, with Polars frames for results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from telemetry_kit.accounting.answer import Answer
 from telemetry_kit.accounting.selection import Selection
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.ingest import founding, pipeline, upkeep
+from telemetry_kit.reports.export import recast
 from telemetry_kit.store import Draft, Snapshot
 from telemetry_kit.store.location import locate
 
@@ -38,7 +39,7 @@ class Store:
 
     def eacct(
         self,
-        job: str | int | Sequence[str | int] = (),
+        job: str | int | Iterable[str | int] | None = None,
         *,
         loops: bool = False,
         per_node: bool = False,
@@ -47,7 +48,13 @@ class Store:
         **filters: Any,
     ) -> pl.DataFrame:
         """A row for each run and step. The filters are those of `Selection`, such as `user` and `start`."""
-        ids = str(job).split(",") if isinstance(job, str | int) else [str(one) for one in job]
+        ids = (
+            str(job).split(",")
+            if isinstance(job, str | int)
+            else [str(one) for one in ([] if job is None else job)]
+        )
+        if job is not None and not ids:
+            raise TkError("no job id is given")
         selection = Selection(ids, **filters)
         if loops or events:
             return self._ask(jobs.loops if loops else jobs.events, selection)
@@ -101,8 +108,19 @@ class Store:
         with Snapshot(self.path) as store:
             answer = question(store, *arguments)
             self.notes = answer.notes
-            frame = pl.DataFrame(answer.rows)
-        return frame.with_columns(pl.selectors.datetime(time_zone=None).dt.replace_time_zone("UTC"))
+            # Polars cannot take Arrow's intervals.
+            spans = [
+                name
+                for name, kind in zip(answer.rows.columns, answer.rows.types, strict=True)
+                if kind.id == "interval"
+            ]
+            frame = pl.DataFrame(
+                recast(answer.rows, {"interval": "round(1e6 * epoch({}))::BIGINT"}) if spans else answer.rows
+            )
+        return frame.with_columns(
+            pl.selectors.datetime(time_zone=None).dt.replace_time_zone("UTC"),
+            pl.col(spans).cast(pl.Duration("us")),
+        )
 
     def _change(self, change: Callable[[Draft], object]) -> None:
         with Draft(self._writable()) as draft:

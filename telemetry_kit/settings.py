@@ -61,6 +61,8 @@ class Site(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.timezone:
             zone_named(self.timezone)
+        if self.country and not re.fullmatch("(?!UK)[A-Z]{2}", self.country.upper()):
+            raise ValueError(f"country {self.country!r} is not a two-letter ISO code, such as FR or GB")
         accounts = [account for members in self.departments.values() for account in set(members)]
         if len(accounts) > len(set(accounts)):
             raise ValueError(f"account {max(accounts, key=accounts.count)} is in two departments")
@@ -83,12 +85,15 @@ class Site(Section, frozen=True):
         return {
             name: msgspec.structs.replace(node_type, island=None, cap_w=None)
             for name, node_type in self.node_types.items()
+            if msgspec.to_builtins(node_type).keys() - {"nodes", "island", "cap_w"}
         }
 
     def moment(self, when: str | date) -> datetime:
         """A date or time as a user gives it, in the site's zone unless it carries its own, as UTC."""
         if isinstance(when, str):
             when = _parse_time(when)
+        if not isinstance(when, date):
+            raise UsageError(f"{when!r} is not a date")
         if not isinstance(when, datetime):
             when = datetime(when.year, when.month, when.day)
         return when.replace(tzinfo=when.tzinfo or self.zone).astimezone(UTC)
@@ -113,7 +118,7 @@ def zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (LookupError, ValueError, OSError):
-        raise TkError(f"{name!r} is not a time zone; use a name such as Europe/Paris or UTC") from None
+        raise UsageError(f"{name!r} is not a time zone; use a name such as Europe/Paris or UTC") from None
 
 
 def load_site(path: Path) -> Site:
@@ -121,9 +126,22 @@ def load_site(path: Path) -> Site:
     if not path.exists():
         return Site()
     try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Site)
-    except (ValueError, msgspec.ValidationError, TkError) as error:
-        raise TkError(f"{path}: {_explain(str(error))}") from None
+        settings = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise TkError(f"{path}: {error}") from None
+    # msgspec does not say which entry of a table is wrong, so each is tried alone first.
+    entries = [
+        (entry, {key: {entry: value}})
+        for key in ("node_types", "departments")
+        if isinstance(settings.get(key), dict)
+        for entry, value in settings[key].items()
+    ]
+    for entry, part in (*entries, ("", settings)):
+        try:
+            site = msgspec.convert(part, Site)
+        except (msgspec.ValidationError, TkError) as error:
+            raise TkError(f"{path}: {_explain(str(error)).replace('[...]', f'.{entry}')}") from None
+    return site
 
 
 def _explain(problem: str) -> str:
@@ -137,4 +155,5 @@ def _explain(problem: str) -> str:
         nearest = get_close_matches(typo[1].lower(), keys, n=1, cutoff=0.5)
         advice = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(keys)}"
         return f"unknown key {typo[1]}{where and ' in ' + where}; {advice}"
+    message = message.replace("Invalid RFC3339 encoded date", "write the day as 2026-01-31")
     return f"{where}: {message}" if where else message

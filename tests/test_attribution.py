@@ -54,6 +54,17 @@ class TestEvidence:
         lab.ingest(lab.ear(signature(1, 0, 0, 1800, 400, app=7)), lab.ear(*loops))
         assert lab.rows("SELECT energy_j FROM energy_ledger ORDER BY started_at") == [(180_000,), (540_000,)]
 
+    def test_without_loops_the_gpus_shape_it(self, lab):
+        ramp = gpus([50], 0, 900, interval_s=60)[1:] + gpus([650], 960, 1800, interval_s=60)
+        lab.ingest(lab.ear(signature(1, "sb", 0, 1800, 450)))
+        lab.ingest(lab.samples(ramp))
+        assert lab.rows("SELECT energy_j / 900 FROM energy_ledger ORDER BY started_at, component") == [
+            (50,),
+            (100,),
+            (650,),
+            (100,),
+        ]
+
     def test_applications_in_one_step_add_up(self, lab):
         lab.ingest(lab.ear(signature(1, 0, 0, HOUR, 100, app=1), signature(1, 0, 0, HOUR, 200, app=2)))
         assert watts(lab) == {"1": 300}

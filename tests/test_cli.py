@@ -65,7 +65,7 @@ def test_patterns_and_rejected_rows(lab):
         ("ereport --csv /no/such/folder/x", 1, "there is no folder"),
         ("ingest", 2, "name the files"),
         ("ingest missing.csv", 1, "no such file"),
-        (f"ingest {__file__} --tz Mars", 1, "not a time zone"),
+        (f"ingest {__file__} --tz Mars", 2, "not a time zone"),
         ("sql FROM", 1, "syntax error"),
         ("store forget nothing", 1, "nothing was ingested"),
     ],

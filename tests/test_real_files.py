@@ -68,7 +68,7 @@ def test_ear_loops_without_times(lab, data):
     assert (loops.height, loops["power_w"].mean(), loops["power_w"].max()) == approx(
         (164, 350.390, 375.481), abs=5e-4
     )
-    assert lab.energy()["181386"] == approx(loops["energy_j"].sum())
+    assert lab.energy()["181386"] == approx(loops["energy_j"].sum()) == steps(lab, 181386)["0"]["energy_j"]
 
 
 @pytest.mark.parametrize(

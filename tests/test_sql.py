@@ -1,8 +1,11 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
+import time
+from datetime import timedelta
 
 import duckdb
 import pytest
@@ -68,6 +71,26 @@ def test_temporary_tables_parameters_and_listings(sample):
     )
     assert set(sample.sql("SHOW TABLES")["name"]) == view_names()
     assert sample.sql("PIVOT jobs ON partition USING count(*) GROUP BY cluster").height == 1
+
+
+def test_an_interval_reaches_python(sample):
+    assert sample.sql("SELECT ended_at - started_at FROM jobs WHERE job_id = '1514938'").item() == timedelta(
+        seconds=649
+    )
+
+
+def test_ctrl_c_stops_a_query(lab):
+    command = [sys.executable, "-m", "telemetry_kit", "sql", "--json", "--store", lab.root]
+    endless = (
+        "SELECT count(*) FROM range(1000000) AS a, range(1000000) AS b WHERE hash(a.range * b.range) = 2"
+    )
+    with subprocess.Popen([*command, endless], stderr=subprocess.PIPE, text=True) as process:
+        time.sleep(2)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert process.communicate(timeout=20)[1].strip() == "Aborted!"
+        finally:
+            process.kill()
 
 
 def test_any_duckdb_can_open_the_store(sample):

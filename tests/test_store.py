@@ -52,6 +52,11 @@ def test_forgetting_keeps_what_another_input_gave_too(lab):
     assert lab.store.info().is_empty()
 
 
+def test_readings_that_disagree_are_reported(lab):
+    lab.ingest(lab.samples(steady("n1", 400, 0, 600)))
+    assert "6 readings differ" in lab.ingest(lab.samples(steady("n1", 40, 300, 900))).notes[0]
+
+
 def test_two_hosts_logs_never_merge(lab):
     rows = [f"2026/03/02 00:00:{second:02}.000, 0, {{}} W\n" for second in range(11)]
     lab.ingest(
@@ -157,13 +162,17 @@ def test_changed_node_types_need_a_rebuild_and_a_changed_tariff_does_not(lab):
     ("site", "message"),
     [
         ("peu = 1.2", "unknown key peu; did you mean pue?"),
-        ('[node_types.a]\nnodes = "n1"\ncore = 4', r"unknown key core in node_types.*did you mean cores?"),
+        ('[node_types.a]\nnodes = "n1"\ncore = 4', r"unknown key core in node_types.a; did you mean cores?"),
         ("pue = [{ form = 2026-01-01, value = 1.2 }]", "did you mean from?"),
         ("pue = 0.9", "pue: Expected float >= 1"),
         ('timezone = "Paris"', "'Paris' is not a time zone"),
+        ('country = "UK"', "two-letter ISO code"),
         ("pue = 1,2", "line 2"),
-        ('node_types = { a = { nodes = "n[1-2]" }, b = { nodes = "n2" } }', "n2 is in two node types"),
-        ('node_types.a.nodes = "n[1-"', "not a host list"),
+        (
+            'node_types = { a = { nodes = "n[1-2]", gpus = 0 }, b = { nodes = "n2", gpus = 1 } }',
+            "n2 is in two node types",
+        ),
+        ('node_types.a = { nodes = "n[1-", cores = 1 }', "not a host list"),
         ('departments = { a = ["x"], b = ["x"] }', "account x is in two departments"),
     ],
 )

@@ -13,10 +13,3 @@ WITH changes AS (
 SELECT place, if(count(*) = 2 AND energy_mj IS NULL, min(to_ms), from_ms), max(to_ms)
 FROM (SELECT place, from_ms, to_ms, energy_mj, struct_pack(*COLUMNS(* EXCLUDE (to_ms))) AS claim FROM changes)
 GROUP BY place, from_ms, energy_mj, claim;
-
--- One of EAR's figures shapes the totals above it, from their start to their end.
-INSERT INTO dirty
-SELECT place, from_ms, to_ms
-FROM new_allocations
-SEMI JOIN (FROM claims_removed UNION ALL BY NAME FROM claims_inserted) AS claim
-    ON claim.run_id = new_allocations.run_id AND claim.kind <> 'allocation';

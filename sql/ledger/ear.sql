@@ -1,12 +1,16 @@
 -- EAR's figure for each run in each cell. The job's row beats its steps, a step its applications, and an
--- application its loops. A total fixes the amount, and the finest figures under it shape it in time.
+-- application its loops. A total fixes the amount. The finest figures under it shape it in time, or else the
+-- GPUs measured on its node.
 CREATE OR REPLACE TABLE ear_shares AS
 WITH levelled AS (
     SELECT
         cell, span, run_id, step_id, low, high, energy_mj, gpu_mj, micro_gpus,
         list_position(['job', 'step', 'app', 'loop'], kind) AS level,
-        (1000000 * energy_mj / (to_ms - from_ms))::BIGINT AS power_uw
-    FROM pieces JOIN spans USING (span, kind, run_id)
+        to_ms - from_ms AS length_ms,
+        (1000000 * energy_mj / length_ms)::BIGINT AS power_uw,
+        coalesce(gpus_mj, 0) AS cell_gpus_mj,
+        sum(cell_gpus_mj) OVER (PARTITION BY span) AS span_gpus_mj
+    FROM pieces JOIN spans USING (span, kind, run_id) LEFT JOIN (SELECT cell, gpus_mj FROM sensed) USING (cell)
     WHERE kind IN ('job', 'step', 'app', 'loop')
 ),
 
@@ -34,7 +38,12 @@ weighed AS (
     SELECT
         *,
         level = if(has_job_row, 1, min(level) OVER (PARTITION BY cell, run_id, step_id)) AS wins,
-        (high - low) * greatest(if(finest_level > level, finest_uw, power_uw) // 1000, 1) AS weight
+        CASE
+            WHEN finest_level > level THEN (high - low) * greatest(finest_uw // 1000, 1)
+            WHEN span_gpus_mj BETWEEN 1 AND 1.001 * energy_mj
+                THEN 1000 * cell_gpus_mj + (high - low) * (1000 * greatest(energy_mj - span_gpus_mj, 0) // length_ms)
+            ELSE (high - low) * greatest(power_uw // 1000, 1)
+        END::BIGINT AS weight
     FROM levelled JOIN finest USING (cell, run_id)
 ),
 

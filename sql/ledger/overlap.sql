@@ -3,7 +3,7 @@ WITH spans AS (
     SELECT
         place,
         to_ms - from_ms AS length_ms,
-        run_id IS NOT NULL AS has_job,
+        run_id IS NOT NULL AND evidence <> 'ear' AS has_job,
         evidence IN ('meter', 'components') OR (gpu_mj IS NOT NULL AND evidence <> 'ear') AS is_sampled
     FROM {charges}
 ),

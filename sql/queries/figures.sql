@@ -25,7 +25,7 @@ gpus AS (
     SELECT
         line,
         sum(power_w) AS gpu_total_w,
-        sum(power_w * (util_pct > 0)::INT) AS gpu_used_power_w,
+        sum(power_w * (util_pct > 0)::INT) AS gpu_used_w,
         avg(sm_clock_mhz) FILTER (coalesce(util_pct > 0, true)) AS gpu_clock_mhz,
         coalesce(avg(util_pct) FILTER (util_pct > 0), max(util_pct)) AS gpu_util_pct,
         coalesce(avg(mem_util_pct) FILTER (util_pct > 0), max(mem_util_pct)) AS gpu_mem_util_pct,
@@ -42,7 +42,8 @@ SELECT
     coalesce(cpu_gflops + gpu_total_gflops, cpu_gflops, gpu_total_gflops) / nullif(power_w, 0) AS gflops_per_w,
     100 * (coalesce(sp_512_ops, 0) / 16 + coalesce(dp_512_ops, 0) / 8) / nullif(instructions, 0) AS vpi_pct,
     coalesce(gpu_power_w, gpu_total_w) AS gpu_power_w,
-    gpus.* EXCLUDE (line, gpu_total_w, gpu_total_gflops)
+    coalesce(hosts.gpu_power_w, gpu_total_w) * gpu_used_w / nullif(gpu_total_w, 0) AS gpu_used_power_w,
+    gpus.* EXCLUDE (line, gpu_total_w, gpu_used_w, gpu_total_gflops)
 FROM hosts JOIN picked USING (run_id) LEFT JOIN gpus USING (line)
 ORDER BY
     job_key DESC, try_cast(regexp_extract(job_id, '\d+$') AS BIGINT) DESC, from_ms DESC, run_id,

@@ -28,7 +28,8 @@ totals AS (
         run_id,
         sum(measured_mj + estimated_mj) / 1000 AS run_j,
         sum(carbon_g) / nullif(run_j, 0) AS carbon_g_per_j,
-        bool_and(evidence = 'counter') AS is_counted
+        bool_and(evidence = 'counter') AS is_counted,
+        bool_or(bound = 'upper') AS is_upper
     FROM picked_charges
     GROUP BY run_id
 ),
@@ -49,6 +50,7 @@ slurm_steps AS (
     SELECT
         run_id, step_id, step.name, step.node, step.nodes, step.started_at, step.ended_at, step.duration_s,
         0 AS app_id,
+        if(is_upper, 'upper', NULL) AS bound,
         if(is_counted, step.consumed_energy_j * coalesce(run_j / run.consumed_energy_j, 1), NULL) AS counted_j,
         coalesce(counted_j, node_share * measured_mj / 1000, step.consumed_energy_j) AS measured_j,
         coalesce(if(counted_j IS NULL, node_share * estimated_mj / 1000, 0), 0 * measured_j) AS estimated_j,
@@ -60,8 +62,27 @@ slurm_steps AS (
     LEFT JOIN met USING (run_id, step_id)
 ),
 
+-- A step that EAR has only loops for.
+looped AS (
+    SELECT
+        run_id, step_id, node,
+        0 AS app_id,
+        dated(min(from_ms)) AS started_at,
+        dated(max(to_ms)) AS ended_at,
+        (max(to_ms) - min(from_ms)) / 1000 AS duration_s,
+        sum(energy_mj) / 1000 AS energy_j,
+        energy_j / duration_s AS power_w
+    FROM stored.claims
+    SEMI JOIN picked USING (run_id)
+    ANTI JOIN applications USING (run_id, step_id)
+    ANTI JOIN other_steps USING (run_id, step_id)
+    WHERE kind = 'loop' AND step_id <> 'sb'
+    GROUP BY run_id, step_id, node
+),
+
 parts AS (
-    SELECT *, energy_j AS measured_j, 0 AS estimated_j, true AS is_ears FROM applications
+    SELECT *, energy_j AS measured_j, 0 AS estimated_j, true AS is_ears
+    FROM (FROM applications UNION ALL BY NAME FROM looped)
     UNION ALL BY NAME
     SELECT * EXCLUDE (counted_j), false AS is_ears FROM slurm_steps
 )

@@ -2,7 +2,7 @@
 
 import re
 
-from duckdb import DuckDBPyRelation, StatementType
+from duckdb import CatalogException, DuckDBPyRelation, StatementType
 
 from telemetry_kit.accounting.answer import Answer
 from telemetry_kit.errors import TkError
@@ -12,7 +12,7 @@ from telemetry_kit.store.snapshot import sql_file, view_names
 _ALSO_ALLOWED = re.compile(r"(?i)(create\s+(or\s+replace\s+)?temp(orary)?|pivot|select|from|with)\b")
 _MAKING = (StatementType.CREATE, StatementType.MULTI)  # a PIVOT first makes a type for its columns
 _EXPLAIN = re.compile(r"(?i)^explain\s*(analy[sz]e\b|\([^)]*\))?")
-_LISTS_VIEWS = re.compile(r"(?i)\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|query(_table)?\s*\()")
+_LISTS_VIEWS = re.compile(r"(?i)\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+)")
 
 
 def query(store: Snapshot, sql: str, values: dict[str, object] | None = None) -> Answer:
@@ -27,7 +27,11 @@ def query(store: Snapshot, sql: str, values: dict[str, object] | None = None) ->
     for statement in statements:
         given = {name: value for name, value in (values or {}).items() if name in statement.named_parameters}
         _require_harmless(store, statement.type, statement.query, given)
-        rows = store.db.sql(statement.query, params=given or None)
+        try:
+            rows = store.db.sql(statement.query, params=given or None)
+        except CatalogException:
+            store.define(" ".join(view_names()))  # so that it finds the view, or suggests the nearest
+            rows = store.db.sql(statement.query, params=given or None)
     return Answer(store.db.sql("SELECT 'done' AS status") if rows is None else rows)
 
 

@@ -66,11 +66,13 @@ class Factors:
 
         pue = f"PUE {listed(period.pue for period in periods)}"
         if not is_set(self._pue):
-            pue += " (where none is set, 1)"
+            pue += " (1 is assumed)" if self._pue else " (assumed)"
         fixed = f"{listed(period.carbon_g_per_kwh for period in periods)} g/kWh"
         if not is_set(self._carbon):
             place = self._country if self._country in carbon.G_PER_KWH else "the world"
-            fixed += f" (where none is set, the {carbon.YEAR} mean for {place})"
+            fixed += (
+                f" ({'before the first value set, ' * bool(self._carbon)}the {carbon.YEAR} mean for {place})"
+            )
         if grid_share is None:
             intensity = f"the grid's intensity where it is known, else {fixed}"
         elif grid_share > 0.9999:
@@ -79,7 +81,7 @@ class Factors:
             intensity = f"the grid's intensity for {grid_share:.1%} of the energy, else {fixed}"
         else:
             intensity = fixed
-        return [f"Carbon assumes {pue} and {intensity}."]
+        return [f"Carbon is by {pue} and {intensity}."]
 
 
 def _value(steps: list[tuple[int, float]], at_ms: int) -> float | None:

@@ -55,6 +55,10 @@ def loops(store: Snapshot, selection: Selection) -> Answer:
             last_node=region.nodes[1],
         )
         _add_gpu_samples(store, scope)
+        if any(
+            0 <= from_ms + _SAMPLE_REACH_MS < store.catalog.pruned_before_ms for from_ms, _ in region.spans_ms
+        ):
+            notes.append("Where the samples have been pruned, slices show the mean of up to a quarter hour.")
     unused = "nodes, started_at, ended_at, measured_j, estimated_j, coverage, bound, carbon_g"
     return _figures(store, f"EXCLUDE ({unused}) REPLACE (power_w * duration_s AS energy_j)", notes)
 

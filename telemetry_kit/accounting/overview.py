@@ -24,7 +24,7 @@ def holdings(store: Snapshot) -> list[Holding]:
                 datetime.fromtimestamp(edge_ms / 1000, UTC)
                 for file in files
                 for edge_ms in file.span_ms or ()
-                if edge_ms > 0
+                if edge_ms > 0 and all(file.span_ms for file in files)
             ]
             rows, size_bytes = sum(file.rows for file in files), sum(file.size_bytes for file in files)
             found.append(

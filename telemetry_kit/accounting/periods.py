@@ -54,8 +54,7 @@ def ereport(
     """A row for each value of the key `by`, largest first. `only` keeps one value of each of some keys."""
     store.require_current()
     site = store.site
-    by = by and key_named(by)
-    only = {key_named(key, tuple(COLUMNS)): value for key, value in (only or {}).items()}
+    by, only = keys_of(by, only or {})
     from_ms, to_ms = window_ms(site, start, end)
     first_ms, last_ms = _extent_ms(store, from_ms, to_ms)
 
@@ -96,10 +95,16 @@ def ereport(
         **{f"value_{number}": value for number, value in enumerate(only.values())},
     )
     total_j, on_grid_j, undated_j = store.db.fetchall()[0]
-    notes = factors.notes(periods or undated, on_grid_j / total_j) if total_j else ["No energy matches."]
+    notes = (
+        factors.notes(periods or undated, on_grid_j / total_j)
+        if total_j
+        else [f"No energy matches{'; a filter takes one exact name' * bool(only)}."]
+    )
     if undated_j:
         verdict = "is included" if start is None and end is None else "belongs to no period, and is left out"
         notes.append(f"{undated_j / J_PER_KWH:,.3f} kWh is undated and {verdict}: its records have no times.")
+    if site.price_per_kwh is not None and store.one("SELECT count(*) > count(cost) FROM report")[0]:
+        notes.append("Some of this energy is from before the first price in site.toml, and has no cost.")
     undated_files = Scope([(-FOREVER_MS, -1)])
     if store.files("runs", undated_files) and (
         unknown := store.one(sql_file("queries/unknown_runs"), undated_files)[0]
@@ -116,7 +121,17 @@ def window_ms(site: Site, start: str | date | None, end: str | date | None) -> t
     return from_ms, to_ms
 
 
-def key_named(word: str, keys: tuple[str, ...] = KEYS) -> str:
+def keys_of(by: str | None, given: Mapping[str, str | None]) -> tuple[str | None, dict[str, str]]:
+    """The key to report by, and the filters. A filter of `all` names the key, and so does a lone filter."""
+    names = {_key(word, tuple(COLUMNS)): str(name) for word, name in given.items() if name is not None}
+    only = {key: name for key, name in names.items() if name != "all"}
+    keys = names.keys() - only.keys() | ({_key(by, KEYS)} if by else set())
+    if len(keys) > 1:
+        raise UsageError(f"a report is by one key, not by {' and '.join(sorted(keys))}")
+    return next(iter([*keys, *only]), None), only
+
+
+def _key(word: str, keys: tuple[str, ...]) -> str:
     key = word.lower().replace("_", "-")
     if (key := _SYNONYMS.get(key, key)) not in keys:
         raise UsageError(f"{word!r} is not one of {', '.join(keys)}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from telemetry_kit.accounting.factors import FOREVER_MS
 from telemetry_kit.accounting.periods import window_ms
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.schema import TEXT
@@ -38,6 +39,10 @@ class Selection:
     end: str | date | None = None
     limit: int | None = None  # the runs that ended last
 
+    def __post_init__(self) -> None:
+        if self.limit is not None and not (isinstance(self.limit, int) and self.limit > 0):
+            raise UsageError(f"the limit is a number above 0, or None for all, not {self.limit!r}")
+
 
 def pick(store: Snapshot, selection: Selection) -> tuple[Scope, list[str]]:
     """Makes the table `picked`. Returns the scope of those runs, and notes on the runs that it hides."""
@@ -53,6 +58,8 @@ def pick(store: Snapshot, selection: Selection) -> tuple[Scope, list[str]]:
         is_within = f"from_ms >= {from_ms} AND to_ms <= {to_ms}"
         conditions.append(f"to_ms >= {from_ms} AND from_ms < {to_ms}")
         scope = Scope([(from_ms, to_ms)])
+        if store.files("charges", Scope([(-FOREVER_MS, -1)])):
+            notes.append("Jobs whose records have no times belong to no period, and are left out.")
     if selection.jobs:
         _find(store, selection.jobs)
     runs = "named" if selection.jobs else "(SELECT *, NULL::VARCHAR[] AS steps FROM stored.runs)"

@@ -1,12 +1,17 @@
 """The `tk` command. Each module parses one command's options, calls the library and prints."""
 
 import gc
+import os
+import signal
 import sys
+import threading
 from importlib import import_module
 
 import click
 
+from telemetry_kit.cli.common import tell
 from telemetry_kit.errors import TkError, UsageError
+from telemetry_kit.store.snapshot import OPEN
 
 COMMANDS = ("ingest", "eacct", "ereport", "sql", "store")
 
@@ -32,12 +37,28 @@ def tk() -> None:
     """
 
 
+def _stop_queries_on_interrupt() -> None:
+    """Python's handler waits for a query to end, so a thread of its own hears of Ctrl-C first."""
+    heard, told = os.pipe()
+    os.set_blocking(told, False)
+    signal.set_wakeup_fd(told)
+
+    def listen() -> None:
+        while number := os.read(heard, 1):
+            for snapshot in list(OPEN) if number[0] == signal.SIGINT else ():
+                snapshot.db.interrupt()
+
+    threading.Thread(target=listen, daemon=True).start()
+
+
 def main() -> None:
     gc.set_threshold(200_000)  # or it searches the libraries over and over while they are imported
+    _stop_queries_on_interrupt()
     try:
         tk(prog_name="tk")
     except (TkError, OSError) as error:
-        from telemetry_kit.cli.common import tell
-
-        tell(*f"tk: {error}".splitlines())
+        problem = (
+            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        )
+        tell(*f"tk: {problem}".splitlines())
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -88,7 +88,7 @@ def eacct(
             replace(asking, csv=None).write(snapshot, rows)
         elif not asking.is_table:
             asking.write(snapshot, rows)
-        elif events:
+        elif events and len(rows):
             common.print_table(table.any_columns(rows))
         elif found := table.fetch(rows):
             default = layout.LOOPS if loops else layout.PER_NODE if per_node else layout.SUMMARY
@@ -100,7 +100,7 @@ def eacct(
                 factors = Factors(snapshot.site)
                 notes += factors.notes(factors.all_periods(), None)
         else:
-            notes.append("These jobs have no loops and no power samples." if loops else "No jobs found.")
+            notes.append(f"No {'loops or power samples' if loops else 'events' if events else 'jobs'} found.")
     common.tell(*notes)
 
 

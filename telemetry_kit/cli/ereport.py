@@ -4,7 +4,6 @@ from click import option
 from telemetry_kit.accounting import periods
 from telemetry_kit.cli import common
 from telemetry_kit.cli.common import Query
-from telemetry_kit.errors import UsageError
 from telemetry_kit.reports import ereport as layout
 from telemetry_kit.reports import table
 
@@ -38,12 +37,7 @@ def ereport(
 
     Example: tk ereport -s 2026-04-01 -e 2026-05-01 -u all
     """
-    only = {key: name for key, name in given.items() if name is not None and name != "all"}
-    keys = {key for key, name in given.items() if name == "all"}
-    keys |= {periods.key_named(word) for word in (by, expanded and "hour") if word}
-    if len(keys) > 1:
-        raise UsageError(f"a report is by one key, not by {' and '.join(sorted(keys))}")
-    key = next(iter([*keys, *only]), None)
+    key, only = periods.keys_of("hour" if expanded else by, given)
     with asking.open() as snapshot:
         answer = periods.ereport(snapshot, start, end, key, only)
         asking.write(snapshot, answer.rows)

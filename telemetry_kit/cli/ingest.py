@@ -1,4 +1,5 @@
 import json
+import signal
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -22,7 +23,12 @@ LISTED_INPUTS = 20
 
 @click.command()
 @click.argument("paths", nargs=-1)
-@option("--kind", metavar="FORMAT", help=f"One of {', '.join(KINDS)}, if the content does not show it.")
+@option(
+    "--kind",
+    type=click.Choice(KINDS),
+    metavar="FORMAT",
+    help=f"One of {', '.join(KINDS)}, if the content does not show it.",
+)
 @option("--tz", metavar="ZONE", help="The zone of times that give none.")
 @option("--node", metavar="NAME", help="The node that a log is from.")
 @option("--job", metavar="ID", help="The job that held a log's GPUs.")
@@ -57,7 +63,9 @@ def ingest(
     Example: tk ingest jobs.txt; tk ingest gpu.csv --node g01 --job 4711
     """
     root, cluster = locate(store), options["cluster"]
-    if bool(paths) == (sacct or print_command) or (since and paths):
+    if since and paths:
+        raise UsageError("--since goes with --sacct; files are ingested whole")
+    if bool(paths) == (sacct or print_command):
         raise UsageError("name the files to ingest, or else give --sacct")
     if print_command:
         if not catalog.commits(root):
@@ -67,6 +75,7 @@ def ingest(
 
     from telemetry_kit.ingest import pipeline
 
+    signal.siginterrupt(signal.SIGINT, True)  # Polars has made Ctrl-C resume a wait for standard input
     with common.progress("Reading") as progress:
         if paths:
             summary = pipeline.ingest_paths(root, paths, progress, **options)

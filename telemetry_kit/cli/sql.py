@@ -1,3 +1,4 @@
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from telemetry_kit.cli.common import Query
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.reports import table
 from telemetry_kit.store import Snapshot
+from telemetry_kit.store.snapshot import is_interruption
 
 SHOWN_ROWS = 1000
 _HELP = "End a query with a semicolon. Also: .views  .describe VIEW  .examples  .example NAME  .quit"
@@ -84,7 +86,9 @@ def _answer(store: Snapshot, request: str) -> Answer:
 def _show(store: Snapshot, request: str, asking: Query) -> None:
     rows = _answer(store, request).rows
     asking.write(store, rows)
-    if asking.is_table:
+    if asking.is_table and rows.columns == ["explain_key", "explain_value"]:
+        print("\n".join(table.plain(line) for _, plan in rows.fetchall() for line in plan.splitlines()))
+    elif asking.is_table:
         columns = table.any_columns(rows.limit(SHOWN_ROWS + 1))
         is_listing = request.split()[0] in (".views", ".tables", ".describe", ".schema", ".examples")
         common.print_table(
@@ -113,15 +117,15 @@ def _converse(store: Snapshot, asking: Query) -> None:
             request += input("  -> " if request else "tk> ") + "\n"
             if request.strip(" ;\n") in (".quit", ".exit", "quit", "exit", "\\q"):
                 return None
-            if request.lstrip().startswith(".") or request.rstrip().endswith(";"):
+            if request.strip() == "help":
+                common.tell(_HELP)
+            elif request.lstrip().startswith(".") or re.search(r";\s*(--[^']*)?$", request):
                 readline.write_history_file(history)
                 _show(store, request, asking)
             elif request.strip():
                 continue
         except EOFError:
             return print()
-        except KeyboardInterrupt:
-            print()
-        except (TkError, duckdb.Error) as error:
-            common.tell(*str(error).splitlines())
+        except (KeyboardInterrupt, RuntimeError, TkError, duckdb.Error) as error:
+            common.tell(*[""] if is_interruption(error) else str(error).splitlines())
         request = ""

@@ -1,7 +1,7 @@
 """Adds facts to a draft and takes them away, telling the ledger each time."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -14,27 +14,34 @@ from telemetry_kit.store.snapshot import quoted
 Facts = Mapping[str, Sequence[File]]
 
 
-def add(ledger: Ledger, facts: Facts) -> int:
-    """Makes files live, and returns how many of their rows the store already held."""
-    draft, known = ledger.draft, 0
+class Twins(NamedTuple):
+    """What the live files hold already of a new file."""
+
+    rows: int = 0
+    disagreeing: int = 0  # of those, the readings that they give another power for
+    files: Sequence[File] = ()
+
+
+def add(ledger: Ledger, facts: Facts) -> list[Twins]:
+    """Makes files live."""
+    draft, found = ledger.draft, []
     for table, files in facts.items():
         for file in files:
-            rows, twins = find_twins(draft, table, file)
-            known += rows
+            twins = find_twins(draft, table, file)
+            found.append(twins)
             draft.swap(table, [], [file])
-            if rows and FACTS[table].is_series:
-                twins.append(file)
-                draft.swap(table, twins, [msgspec.structs.replace(twin, has_twins=True) for twin in twins])
+            if twins.rows and FACTS[table].is_series:
+                both = [*twins.files, file]
+                draft.swap(table, both, [msgspec.structs.replace(twin, has_twins=True) for twin in both])
     ledger.note(facts)
-    return known
+    return found
 
 
-def find_twins(draft: Draft, table: str, file: File) -> tuple[int, list[File]]:
-    """How many of a new file's rows the live files hold too, and which files those are."""
+def find_twins(draft: Draft, table: str, file: File) -> Twins:
     layout = FACTS[table]
     others = draft.files(table, Scope(file.span_ms and [file.span_ms], file.nodes, file.job_keys))
     if not others or not layout.span:
-        return 0, []
+        return Twins()
     # Neighbouring files mostly meet only at an edge, and only that edge is read.
     overlap = ["true"]
     if spans := _hull([other.span_ms for other in others]):
@@ -42,13 +49,17 @@ def find_twins(draft: Draft, table: str, file: File) -> tuple[int, list[File]]:
     if nodes := _hull([other.nodes for other in others]):
         overlap.append(f"node BETWEEN {quoted(nodes[0])} AND {quoted(nodes[1])}")
     key = layout.order if layout.is_series else [name for name in layout.columns if name != "ingest_id"]
-    rows, names = draft.one(
-        f"""SELECT count(DISTINCT new_rows.file_row_number), list(DISTINCT parse_filename(old_rows.filename))
+    differs = "abs(new_rows.power_w - old_rows.power_w) >= 1" if "power_w" in layout.columns else "false"
+    rows, disagreeing, names = draft.one(
+        f"""SELECT
+            count(DISTINCT new_rows.file_row_number),
+            count(DISTINCT new_rows.file_row_number) FILTER ({differs}),
+            list(DISTINCT parse_filename(old_rows.filename))
         FROM (FROM ({draft.scan(table, [file], located=True)}) WHERE {" AND ".join(overlap)}) AS new_rows
         JOIN ({draft.scan(table, others, located=True)}) AS old_rows
         ON {" AND ".join(f'new_rows."{name}" IS NOT DISTINCT FROM old_rows."{name}"' for name in key)}"""
     )
-    return rows, [other for other in others if other.name in (names or ())]
+    return Twins(rows, disagreeing, [other for other in others if other.name in (names or ())])
 
 
 def _hull(ranges: Sequence[tuple[Any, Any] | None]) -> tuple[Any, Any] | None:

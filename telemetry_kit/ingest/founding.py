@@ -53,7 +53,7 @@ def init(root: Path) -> list[str]:
         notes.append(f"Took {len(node_types)} node types from Slurm.")
     except TkError as error:
         node_types = {}
-        notes.append(f"Node sizes are not known, since {error}.")
+        notes.append(f"Node sizes are not known, since {str(error).splitlines()[0]}.")
     sections = (
         f"\n[node_types.{json.dumps(name)}]\n"
         + "".join(f"{key} = {json.dumps(value)}\n" for key, value in msgspec.to_builtins(node_type).items())

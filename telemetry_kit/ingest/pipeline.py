@@ -168,14 +168,22 @@ class _Ingest:
 
         data = [(table, file) for table in staged.keys() - {"rejects", "ingests"} for file in staged[table]]
         # What a grown log had before is not new, although it is about to be replaced.
-        known_before = sum(facts.find_twins(draft, *entry)[0] for entry in data) if superseded else 0
+        known_before = sum(facts.find_twins(draft, *entry).rows for entry in data) if superseded else 0
         ledger = Ledger(draft)
         facts.remove(ledger, [old.ingest_id for old in superseded])
-        known = max(facts.add(ledger, staged), known_before) + self.staging.repeats
+        twins = facts.add(ledger, staged)
+        known = max(sum(found.rows for found in twins), known_before) + self.staging.repeats
         if sighted:
             draft.swap("job_records", [], sighted)
             ledger.note({"job_records": sighted})
         ledger.settle()
         facts.name_hosts(draft)
-        notes = [f"This replaces the ingest of {old.path}, which had other options." for old in corrected]
-        return max(sum(file.rows for _, file in data) - known, 0), notes[:EXAMPLES] + ledger.doubts()
+        notes = [
+            f"This replaces the ingest of {old.path}, with other options." for old in corrected[:EXAMPLES]
+        ]
+        if disagreeing := sum(found.disagreeing for found in twins):
+            notes.append(
+                f"{disagreeing:,} readings differ from another input's for the same meter and time, so their "
+                "mean is used. If one input is wrong, or from another host, undo it with `tk store forget`."
+            )
+        return max(sum(file.rows for _, file in data) - known, 0), notes + ledger.doubts()

@@ -39,9 +39,7 @@ def _mark(row: Row) -> str:
 
 
 def _marked(cell: Cell) -> Cell:
-    return lambda row: (
-        None if row["energy_j"] is None and row["power_w"] is None else f"{_mark(row)}{cell(row) or MISSING}"
-    )
+    return lambda row: f"{_mark(row)}{text}" if (text := cell(row)) else None
 
 
 def _application(row: Row) -> str | None:
@@ -118,6 +116,9 @@ def check_letters(letters: str) -> None:
 
 def columns(rows: Sequence[Row], letters: str, zone: ZoneInfo, keep_empty: bool) -> list[Column]:
     fields: dict[str, Cell] = {}
+    runs = {(row["job_id"], row["run_id"]) for row in rows}
+    if not keep_empty and "X" not in letters and len(runs) > len(dict(runs)):
+        letters += "X"  # which tells a requeued job's runs apart
     for letter in letters:
         is_stamp = letter == "X" and "sampled_at" in rows[0]
         fields |= {"TIMESTAMP": _stamp(rows, zone)} if is_stamp else LETTERS[letter]

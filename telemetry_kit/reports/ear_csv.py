@@ -50,6 +50,8 @@ def layout(store: Snapshot, loops: bool, limit: int | None, notes: list[str]) ->
         notes.append(f"{nameless:,} rows have no job id, and EAR's layout cannot hold them; --parquet can.")
     if not loops and store.one("SELECT bool_or(estimated_j > 0) FROM lines")[0]:
         notes.append("EAR's layout holds measured energy only; --parquet and --json give the estimates too.")
+    if not loops and store.one("SELECT bool_or(bound IS NOT NULL) FROM ear_rows")[0]:
+        notes.append("Some figures are only bounds, and EAR's layout cannot mark them.")
     fields = ", ".join(f'{_field(name, kinds, store.site.zone.key)} AS "{name}"' for name in header)
     chosen = store.db.sql(f"SELECT {fields} FROM ear_rows WHERE job_id IS NOT NULL")
     return chosen.limit(limit) if limit else chosen

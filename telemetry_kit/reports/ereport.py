@@ -28,18 +28,18 @@ def columns(rows: Sequence[Row], by: str | None, currency: str | None) -> list[C
             (by or "use").upper(),
             [_KINDS[line["kind"]] if line["name"] is None else line["name"] for line in lines],
         ),
-        figures("ENERGY(kWh)", "energy_j", J_PER_KWH),
+        figures("kWh", "energy_j", J_PER_KWH),
         figures("MEASURED", "measured_j", J_PER_KWH),
         figures("ESTIMATED", "estimated_j", J_PER_KWH),
         Column(
-            "POWER(W)",
+            "MEAN W",
             [MISSING if line["power_w"] is None else f"{line['power_w']:,.0f}" for line in lines],
             True,
         ),
-        figures("CO2e(kg)", "carbon_g", 1000),
+        figures("kg CO2e", "carbon_g", 1000),
     ]
     if any(row["cost"] is not None for row in rows):
-        found.append(figures(f"COST({currency})" if currency else "COST", "cost", 1))
+        found.append(figures(currency or "COST", "cost", 1))
     if total["no_job_j"] and all(row["kind"] != "no_job" for row in rows):
-        found.append(figures("NO JOB(kWh)", "no_job_j", J_PER_KWH))
+        found.insert(4, figures("NO JOB", "no_job_j", J_PER_KWH))
     return found

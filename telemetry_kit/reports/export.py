@@ -19,7 +19,7 @@ _ISO = "regexp_replace(strftime({}::TIMESTAMP, '%Y-%m-%dT%H:%M:%S.%g'), '\\.000$
 DEFUSED = "regexp_replace({}, '^([=+@\\t\\r]|-\\D|-.*[^\\d.])', '''\\1')"
 
 
-def _recast(rows: DuckDBPyRelation, patterns: dict[str, str]) -> DuckDBPyRelation:
+def recast(rows: DuckDBPyRelation, patterns: dict[str, str]) -> DuckDBPyRelation:
     """Applies to each column the pattern for its type."""
     fields = []
     for number, (name, kind) in enumerate(zip(rows.columns, rows.types, strict=True), 1):
@@ -31,7 +31,7 @@ def _recast(rows: DuckDBPyRelation, patterns: dict[str, str]) -> DuckDBPyRelatio
 def json_lines(rows: DuckDBPyRelation) -> Iterator[str]:
     """An array of objects, one to a line."""
     finite = "if(isfinite({}), {}, NULL)"
-    spelt = _recast(rows, {"timestamp": _ISO, "double": finite, "float": finite})
+    spelt = recast(rows, {"timestamp": _ISO, "double": finite, "float": finite})
     objects = spelt.set_alias("result_row").project("to_json(result_row)::VARCHAR")
     opening = "["
     for (text,) in objects.iter_rows():
@@ -41,11 +41,14 @@ def json_lines(rows: DuckDBPyRelation) -> Iterator[str]:
 
 
 def write_csv(rows: DuckDBPyRelation, path: str) -> None:
-    _recast(rows, {"timestamp": _ISO, "varchar": DEFUSED}).write_csv(path, header=True, use_tmp_file=False)
+    recast(
+        rows,
+        {"timestamp": _ISO, "varchar": DEFUSED} | dict.fromkeys(("list", "map", "struct"), "to_json({})"),
+    ).write_csv(path, header=True, use_tmp_file=False)
 
 
 def write_parquet(rows: DuckDBPyRelation, path: str) -> None:
-    _recast(rows, {"timestamp": "to_timestamp(epoch({}))"}).write_parquet(
+    recast(rows, {"timestamp": "to_timestamp(epoch({}))"}).write_parquet(
         path, compression="zstd", use_tmp_file=False
     )
 

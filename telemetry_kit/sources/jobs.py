@@ -83,6 +83,8 @@ class Records:
     def _with_times(self, frame: pl.DataFrame) -> pl.DataFrame:
         frame = self._unfolded(frame)
         unfinished = _STATE.is_in(slurm.UNFINISHED).fill_null(False)
+        if frame.select(((_seconds(_END - _START) - _DURATION).abs() == 3600).any()).item():
+            self._source.note("Some starts and ends are an hour off their run time: is the time zone right?")
         elapsed = pl.duration(milliseconds=(_DURATION * 1000).cast(pl.Int64, strict=False), time_unit="ms")
         frame = flag(frame, ~_DURATION.is_between(0, MAX_DURATION_S), "the run time is impossible")
         # A finished record whose end lies before its start is saved by its run time, if it has one.

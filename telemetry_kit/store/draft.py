@@ -28,6 +28,8 @@ def create(root: Path) -> bool:
     """Makes an empty store that only its owner can read, unless there is one. Says whether it did."""
     if catalog.commits(root):
         return False
+    if root.is_file():
+        raise TkError(f"{root} is a file; a store is a folder")
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     if {path.name for path in root.iterdir()} - {"site.toml", "catalog", "lost+found", *TABLES}:
         raise TkError(f"{root} holds other files and is not a store; name a new or empty folder")
@@ -42,6 +44,8 @@ class Draft(Snapshot):
     """A snapshot that sees its own changes. The files that it wrote and did not commit go when it closes."""
 
     def __init__(self, root: Path) -> None:
+        if root.is_dir() and not os.access(root, os.W_OK):
+            raise TkError(f"you may not write to the store at {root}")
         super().__init__(root)
         self.db.execute("SET memory_limit = '2GB'; SET enable_external_file_cache = false")
         self.writer = Writer(self.root, self.db)

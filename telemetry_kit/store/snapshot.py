@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
+from weakref import WeakSet
 
 import duckdb
 import msgspec
@@ -55,6 +56,14 @@ def typed(table: str, present: Iterable[str] | None = None) -> str:
     return ", ".join(f'"{name}"::{kind} AS "{name}"' for name, (kind, _) in columns.items() if name in wanted)
 
 
+OPEN: "WeakSet[Snapshot]" = WeakSet()  # so that Ctrl-C can stop their queries
+
+
+def is_interruption(error: BaseException | None) -> bool:
+    is_duckdbs = isinstance(error, RuntimeError) and str(error) == "Query interrupted"
+    return is_duckdbs or isinstance(error, duckdb.InterruptException | KeyboardInterrupt)
+
+
 class Snapshot:
     """The newest commit at the time of opening. Later commits do not disturb it."""
 
@@ -67,19 +76,23 @@ class Snapshot:
         self.db.execute("SET parquet_metadata_cache = true; SET enable_progress_bar = false")
         self.db.execute(sql_file("macros"))
         self._defined: dict[str, str] = {}
+        OPEN.add(self)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self.close()
-        if isinstance(error, duckdb.InterruptException):
+        if is_interruption(error):
             raise KeyboardInterrupt from error
         if isinstance(error, duckdb.Error):
-            advice = "\n`tk store check` looks for damaged files." * ("parquet" in str(error).lower())
-            raise TkError(f"{error}{advice}") from error
+            # Past its first line, an error in reading a file quotes SQL that the user did not write.
+            if ".parquet" in (problem := str(error).partition("\n")[0]) and str(self.root) in problem:
+                raise TkError(f"{problem}\n`tk store check` looks for damaged files.") from error
+            raise TkError(str(error)) from error
 
     def close(self) -> None:
+        OPEN.discard(self)
         self.db.close()
         self._scratch.cleanup()
 
