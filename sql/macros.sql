@@ -56,7 +56,7 @@ owners AS (
         fact.*,
         arg_min(
             {run_id: ids.run_id, cluster: ids.cluster, job_id: ids.job_id},
-            (coalesce(greatest(from_ms - at_ms, at_ms - to_ms), -to_ms), -from_ms, run_id)
+            (if(at_ms IS NULL, -to_ms, greatest(from_ms - at_ms, at_ms - to_ms, 0)), -from_ms, run_id)
         ) AS run
     FROM (SELECT DISTINCT cluster, job_id, at_ms FROM query_table(facts)) AS fact
     JOIN ids ON ids.id = fact.job_id AND coalesce(ids.cluster = fact.cluster, true)

@@ -156,6 +156,7 @@ FACTS = {
         {
             **_JOB_FIELDS,
             "node_names": (f"{TEXT}[]", "node_list, expanded; NULL unless every node is known"),
+            "logged_on": (TEXT, "For a log that names no host: the one made up for it"),
             "origin": (TEXT, "scheduler; ear (its sb row); or part, for a job seen only in other rows"),
             **_FACT,
         },

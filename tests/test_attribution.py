@@ -69,6 +69,26 @@ class TestEvidence:
         lab.ingest(lab.ear(signature(1, 0, 0, HOUR, 100, app=1), signature(1, 0, 0, HOUR, 200, app=2)))
         assert watts(lab) == {"1": 300}
 
+    @pytest.mark.parametrize("skew_s", [-30, 5, 2 * HOUR])
+    @pytest.mark.parametrize("kind", ["sb", "step", "loops"])
+    def test_ears_clock_may_be_off(self, lab, kind, skew_s):
+        rows = {
+            "sb": [signature(1, "sb", skew_s, 3 * HOUR + skew_s, 500)],
+            "step": [signature(1, 0, 3 * HOUR - 10 + skew_s, 3 * HOUR + skew_s, 500)],
+            "loops": [loop(1, 0, t + skew_s, 500) for t in range(3 * HOUR - 600, 3 * HOUR + 1, 10)],
+        }
+        lab.ingest(lab.sacct(job(1, 0, 3 * HOUR, energy=1500 * HOUR)), lab.ear(*rows[kind]))
+        assert watts(lab) == {"1": 1500}
+
+    def test_a_step_without_times_replaces_only_its_own_length(self, lab):
+        step = signature(1, 0, 0, 900, 800) | {"START_TIME": None, "END_TIME": None}
+        lab.ingest(lab.sacct(job(1, 0, HOUR, energy=400 * HOUR)), lab.ear(step))
+        assert watts(lab) == {"1": 200 + 300}
+
+    def test_a_long_job_on_a_large_node(self, lab):
+        lab.ingest(lab.ear(signature(1, "sb", 0, 2000 * HOUR, 15_000)))
+        assert watts(lab) == {"1": 2000 * 15_000}
+
     def test_gpus_are_inside_the_node_meter(self, lab):
         lab.ingest(
             lab.samples(steady("n1", 1000, 0, HOUR)),
@@ -140,11 +160,33 @@ class TestSharedNodes:
             own_log,
             lab.sacct(job(1, 0, HOUR, **tres(8, 1)), job(2, 0, HOUR, **tres(8, 1))),
         )
-        assert watts(lab, "component = 'gpu'") == {"1": 300, "2": 100}
+        assert watts(lab, "component = 'gpu'") == {"1": 310, "2": 90}
+
+    def test_a_uuid_finds_a_jobs_gpu_in_the_nodes_log(self, lab):
+        nodes = [row | {"gpu_uuid": f"GPU-{row['gpu']}"} for row in gpus([100, 300])]
+        lab.ingest(lab.samples(nodes), lab.samples(gpus([310], job_id=1, gpu_uuid="GPU-1")))
+        assert watts(lab) == {"1": 300, None: 100}
 
     def test_two_jobs_may_each_call_their_gpu_0(self, lab):
         lab.ingest(lab.samples(gpus([100], job_id=1)), lab.samples(gpus([300], job_id=2)))
         assert watts(lab) == {"1": 100, "2": 300}
+        lab.ingest(lab.samples(gpus([300, 50, 100])))
+        assert watts(lab) == {"1": 100, "2": 300, None: 50}
+
+    def test_mig_instances_that_log_their_board_share_it_by_slices(self, lab):
+        jobs = [job(n, 0, HOUR, tres=f"cpu=1,gres/gpu:{slices}g.20gb=1") for n, slices in ((1, 1), (2, 4))]
+        lab.ingest(lab.sacct(*jobs), *(lab.samples(gpus([350], job_id=n, gpu_uuid="GPU-a")) for n in (1, 2)))
+        assert lab.energy("component = 'gpu'") == pytest.approx(
+            {"1": 50 * HOUR, "2": 200 * HOUR, None: 100 * HOUR}, rel=1e-5
+        )
+
+    def test_gpus_that_ears_figure_cannot_include_go_to_no_job(self, lab):
+        lab.ingest(
+            lab.samples(gpus([300] * 4)),
+            lab.sacct(job(1, 0, HOUR, **tres(8, 1))),
+            lab.ear(signature(1, "sb", 0, HOUR, 450)),
+        )
+        assert watts(lab) == {"1": 450, None: 900}
 
     def test_ears_figures_are_already_shares(self, lab):
         lab.ingest(lab.ear(signature(1, "sb", 0, HOUR, 300), signature(2, "sb", 0, HOUR, 100)))
@@ -185,6 +227,27 @@ class TestSlurmsCounter:
         lab.ingest(lab.sacct(job(1, 0, HOUR, energy=400 * HOUR, **tres(cpus, gpu_count))))
         assert lab.rows("SELECT energy_j, bound FROM job_energy") == [(share_w * HOUR, None)]
         assert sum(lab.energy().values()) == 400 * HOUR
+
+    def test_a_jobs_own_gpu_log_does_not_raise_its_share(self, lab):
+        lab.configure(SIZED)
+        lab.ingest(
+            lab.sacct(job(1, 0, HOUR, energy=2000 * HOUR, **tres(16, 1))), lab.samples(gpus([400], job_id=1))
+        )
+        assert watts(lab) == {"1": 500, None: 1500}
+
+    def test_a_counter_of_one_node_beats_one_of_several(self, lab):
+        jobs = (
+            job(1, 0, HOUR, cpus=8, energy=1500 * HOUR),
+            job(2, 0, HOUR - 1, "n[1-2]", cpus=16, energy=1800 * (HOUR - 1)),
+        )
+        lab.ingest(lab.sacct(*jobs))
+        assert sum(lab.energy().values()) == 1500 * HOUR + 300 * (HOUR - 1)
+
+    def test_a_counter_from_before_the_end_is_a_lower_bound(self, lab):
+        lab.ingest(
+            lab.sacct(job(1, 0, None, state="RUNNING", elapsed=60, energy=500), job(1, 0, HOUR, energy=0))
+        )
+        assert lab.rows("SELECT energy_j, bound FROM job_energy") == [(500, "lower")]
 
     def test_on_a_node_of_unknown_size_it_is_an_upper_bound(self, lab):
         lab.ingest(lab.sacct(job(1, 0, HOUR, cpus=16, energy=400 * HOUR)))

@@ -38,6 +38,12 @@ def test_the_grid_applies_hour_by_hour_and_the_site_fills_its_gaps(lab, window):
     assert lab.store.eacct(1)["carbon_g"].item() == approx(1700)
 
 
+def test_prices_may_change_every_five_minutes(lab):
+    lab.configure("price_per_kwh = 1")
+    lab.ingest(lab.grid((0, 300, 100, 0.1), (300, 600, 100, 3)), lab.sacct(job(1, 300, 900, energy=2 * KWH)))
+    assert lab.store.ereport()["cost"].item() == approx(3 + 1)
+
+
 def test_a_cost_that_is_partly_unknown_is_null(lab):
     lab.ingest(lab.sacct(job(1, 0, 2 * HOUR, energy=2 * KWH)), lab.grid((0, HOUR, 100, 0.2)))
     assert lab.store.ereport()["cost"].item() is None

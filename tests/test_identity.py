@@ -95,3 +95,67 @@ def test_a_log_without_a_host_joins_its_jobs_only_node(lab, flip):
         lab.ingest(*paths, **options)
     assert lab.rows("SELECT energy_j, gpu_energy_j FROM job_energy") == [(300_000, 120_000)]
     assert lab.rows("SELECT DISTINCT node FROM energy_ledger") == [("n1",)]
+
+
+def test_a_log_without_a_host_follows_a_corrected_job(lab):
+    log = lab.write(
+        "timestamp, power.draw [W]\n2026/03/02 00:00:00.000, 200 W\n2026/03/02 00:01:00.000, 200 W\n"
+    )
+    wrong = lab.sacct(job(1, 0, 60, "n7", energy=30_000))
+    lab.ingest(log, job="1")
+    lab.ingest(wrong)
+    lab.store.forget(wrong)
+    assert lab.value("SELECT DISTINCT node FROM gpu_samples").startswith("unnamed-")
+    lab.ingest(lab.sacct(job(1, 0, 60, "n[1-2]", energy=60_000)))
+    assert lab.rows("SELECT energy_j, gpu_energy_j FROM job_energy") == [(60_000, 12_000)]
+    assert lab.value("SELECT DISTINCT node FROM gpu_samples") == "n1"
+
+
+def test_a_stale_running_record_does_not_take_a_later_job_with_its_id(lab):
+    later = signature(1, "sb", 200 * DAY, 200 * DAY + HOUR, 500, "n2", USERID="bob")
+    lab.ingest(lab.sacct(job(1, 0, None, state="RUNNING", elapsed=HOUR, cpus=10)), lab.ear(later))
+    assert lab.store.ereport(by="user")["name", "energy_j"].rows() == [
+        ("bob", 500 * HOUR),
+        ("ann", 52 * HOUR),
+    ]
+
+
+def test_a_step_that_ran_twice_counts_twice(lab):
+    lab.ingest(lab.ear(signature(1, 0, 0, 2 * HOUR, 500), signature(1, 0, 5 * HOUR, 6 * HOUR, 300)))
+    assert lab.energy() == {"1": 1300 * HOUR}
+
+
+def test_requeues_without_times_are_told_apart_by_how_they_ended(lab):
+    runs = [
+        {"id": 1, "state": state, "energy": joules}
+        for state, joules in (("REQUEUED", 1000), ("COMPLETED", 2000))
+    ]
+    lab.ingest(lab.sacct(*runs), lab.sacct(runs[1]))
+    assert lab.rows("SELECT count(DISTINCT run_id), sum(energy_j) FROM job_energy") == [(2, 3000)]
+
+
+def test_a_part_of_a_heterogeneous_job_has_the_next_raw_id(lab):
+    lab.ingest(lab.sacct(job("900+1", 0, HOUR)), lab.ear(signature(901, "sb", 0, HOUR, 400)))
+    assert lab.energy() == {"900+1": 400 * HOUR}
+
+
+def test_ids_that_a_spreadsheet_gave_a_point_are_jobs(lab):
+    lab.ingest(lab.sacct(job("1.0", 0, 60, energy=600), job("2.0", 0, 60, energy=600)))
+    assert lab.energy() == {"1": 300, "2": 300}
+
+
+def test_a_short_log_does_not_shorten_a_job_without_times(lab):
+    lab.ingest(
+        lab.sacct({"id": 1, "elapsed": HOUR, "nodes": "n1", "cpus": 10}),
+        lab.samples(steady("n1", 300, 600, 660, gpu=0, job_id=1)),
+    )
+    assert lab.rows("SELECT measured_j, estimated_j FROM job_energy") == [(18_000, 52 * HOUR)]
+
+
+@pytest.mark.parametrize("seen_s", [1800, 18_000])
+def test_a_snapshot_from_the_doubled_hour_joins_its_final_record(lab, seen_s):
+    header = "JobID|User|State|Start|End|ElapsedRaw|NodeList\n1|ann|"
+    running = lab.write(f"{header}RUNNING|2026-10-25T02:20:00|Unknown|{seen_s}|n1\n")
+    final = lab.write(f"{header}COMPLETED|2026-10-25T02:20:00|2026-10-25T12:20:00|36000|n1\n")
+    lab.ingest(running, final, tz="Europe/Paris")
+    assert lab.rows("SELECT duration_s, hour(started_at) FROM jobs") == [(36_000, 1)]

@@ -45,6 +45,7 @@ def test_interval_means_are_rectangles(lab):
         pytest.param([8000, 9000, 500], {"counter_range_j": 10_000}, 2500, id="wrap"),
         pytest.param([8000, 9000, 500], {}, 1500, id="reset"),
         pytest.param([1000, 3000, 7000], {"power_w": 50}, 6000, id="beats power"),
+        pytest.param([500_000, 0, 506_000], {}, 6000, id="a missed reading"),
         pytest.param([1000, 3000, 9e9], {}, 2000, id="an impossible jump"),
     ],
 )

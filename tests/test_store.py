@@ -139,6 +139,23 @@ def test_samples_that_arrive_behind_the_horizon_fill_holes_and_are_not_counted_t
     assert lab.energy() == {None: 300 * HOUR}
 
 
+def test_late_samples_may_come_in_pieces(lab):
+    lab.ingest(lab.samples(steady("n9", 100, 0, DAY, step=HOUR)))
+    lab.store.prune(at(DAY))
+    for first, last in ((0, 300), (360, HOUR)):
+        lab.ingest(lab.samples(steady("n1", 500, first, last)))
+    assert lab.energy("node = 'n1'") == {None: 500 * HOUR}
+
+
+def test_the_samples_that_pruning_keeps_bridge_no_gap(lab):
+    sparse = [{"t": t, "node": "n1", "power_w": 100} for t in (4260, 4320, 7920)]
+    lab.ingest(lab.samples(steady("n1", 100, 0, 660) + sparse + steady("n9", 100, 0, DAY, step=HOUR)))
+    lab.store.prune(at(DAY))
+    lab.store.rebuild()
+    lab.ingest(lab.sacct(job(1, 0, 3 * HOUR)))
+    assert lab.energy("node = 'n1' AND is_measured") == {"1": 72_000}
+
+
 @pytest.mark.parametrize(("answer", "status", "left"), [("", 1, 61), ("n\n", 1, 61), ("y\n", 0, 5)])
 def test_pruning_asks_first(lab, answer, status, left):
     lab.ingest(lab.samples(steady("n1", 100, 0, HOUR)))

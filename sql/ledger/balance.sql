@@ -42,6 +42,8 @@ UNION ALL
 SELECT DISTINCT format('run {} is charged but not on record', run_id)
 FROM charged ANTI JOIN stored.runs USING (run_id) WHERE run_id IS NOT NULL
 UNION ALL
+SELECT format('two runs have the id {}', run_id) FROM stored.runs GROUP BY run_id HAVING count(*) > 1
+UNION ALL
 SELECT DISTINCT format('{} is charged twice for the same time', place)
 FROM charged
 QUALIFY from_ms < lag(to_ms) OVER (PARTITION BY place, cluster, run_id ORDER BY from_ms)

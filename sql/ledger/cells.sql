@@ -2,7 +2,7 @@
 
 CREATE OR REPLACE TABLE holds AS
 SELECT
-    cell, span, run_id, slice, micro_cpus, ear_mj, ear_gpu_mj,
+    cell, span, run_id, slice, micro_cpus, ear_mj, ear_gpu_mj, ear_gpus,
     coalesce(bound_gpus, 0) AS bound_gpus,
     coalesce(bound_mj, 0) AS bound_mj,
     -- The GPUs that the run holds beyond those bound to it; NULL where its record does not say.
@@ -25,6 +25,7 @@ WITH held AS (
         count(*) - count(loose_gpus) AS unsure_holders,
         count(ear_mj) AS ear_holders,
         sum(ear_mj)::BIGINT AS ears_mj,
+        sum(ear_gpus) // 1000000 AS ears_gpus,
         nullif(sum(micro_cpus), 0)::BIGINT AS held_cpus,
         sum(micro_cpus) FILTER (ear_mj IS NULL)::BIGINT AS other_cpus,
         sum((1e15 * dominant_share)::HUGEINT) / 1e15 AS held_share,
@@ -57,6 +58,9 @@ seen AS (
 SELECT
     seen.*, place, low, high,
     cores IS NOT NULL AND sized_holders = holders AS is_sized,
+    coalesce(includes_gpus AND gpus_seen < gpus, false) AS host_hides_gpus,
+    -- EAR's figures cover the GPUs that they list; or, listing none, all that they are large enough for.
+    is_ears AND coalesce(ears_gpus >= gpus_seen, ears_mj >= gpus_mj, true) AS ears_cover_gpus,
     -- What unallocated cores draw by idling is nobody's, but never more than their share of the node.
     CASE WHEN evidence = 'meter' AND is_sized AND held_cpus < 1e6 * cores AND all_host_mj > 0
         THEN (1 - held_cpus / 1e6 / cores) * least(cores * core_idle_w * (high - low) / all_host_mj, 1)

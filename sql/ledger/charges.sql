@@ -9,17 +9,24 @@ WITH fractions AS (
             WHEN ear_holders = holders AND ears_mj > 0 THEN ear_mj / ears_mj
             ELSE 1 / holders
         END AS core_share,
-        -- Slurm's counter includes neighbours that may not be on record, so a job pays for its own size at most.
-        if(evidence = 'counter' AND is_sized, dominant_share / greatest(held_share, 1), core_share * (1 - idle_share))
-            AS host_share,
         -- Runs whose records do not mention GPUs share those that nobody else holds.
         greatest(pool_gpus - asked_gpus, 0) * if(unsure_holders = holders, core_share, 1 / unsure_holders)
             AS spare_gpus,
         coalesce(loose_gpus, spare_gpus) / nullif(greatest(pool_gpus, asked_gpus), 0) AS pool_share,
         bound_gpus + coalesce(pool_share * pool_gpus, 0) AS measured_gpus,
+        bound_mj + coalesce(pool_share * pool_mj, 0) AS own_gpus_mj,
+        -- Slurm's counter includes neighbours that may not be on record, so a job pays for its own size at most.
+        -- Where their GPUs are not measured, they are in the host's figure, and its own GPUs count towards that.
+        dominant_share / greatest(held_share, 1) AS size_share,
+        CASE
+            WHEN evidence IS DISTINCT FROM 'counter' OR NOT is_sized THEN core_share * (1 - idle_share)
+            WHEN host_hides_gpus AND all_host_mj > 0
+                THEN least(size_share, greatest(size_share * (all_host_mj + gpus_mj) - own_gpus_mj, 0) / all_host_mj)
+            ELSE size_share
+        END AS host_share,
         -- Whole numbers add up the same in any order.
         round(1e15 * host_share) AS host_weight,
-        coalesce(round(1e15 * (bound_mj + coalesce(pool_share * pool_mj, 0)) / nullif(gpus_mj, 0)), 0) AS gpu_weight
+        coalesce(round(1e15 * own_gpus_mj / nullif(gpus_mj, 0)), 0) AS gpu_weight
     FROM holds JOIN cells USING (cell, slice)
 ),
 
@@ -94,11 +101,11 @@ left_over AS (
     SELECT
         cells.*,
         span,
-        all_host_mj - coalesce(host_taken_mj, 0) AS host_mj,
-        all_gpus_mj - coalesce(gpus_taken_mj, 0) AS gpu_mj
+        -- EAR shares out the whole host, so beside its figures none is left.
+        if(is_ears, NULL, all_host_mj - coalesce(host_taken_mj, 0)) AS host_mj,
+        if(ears_cover_gpus, NULL, all_gpus_mj - coalesce(gpus_taken_mj, 0)) AS gpu_mj
     FROM cells LEFT JOIN taken USING (cell)
-    -- EAR shares out the whole node, so beside its figures nothing is left.
-    WHERE NOT is_ears AND (holders IS NULL OR host_mj > 0 OR gpu_mj > 0)
+    WHERE holders IS NULL OR host_mj > 0 OR gpu_mj > 0
 )
 
 FROM charged WHERE coalesce(host_mj, gpu_mj, gpu_estimate_mj) IS NOT NULL

@@ -76,7 +76,7 @@ SELECT
     weight,
     'allocation' AS kind,
     if(is_counted, counter_mj, NULL) AS energy_mj,
-    if(consumed_energy_j IS NULL AND energy_mj IS NOT NULL, 'lower', NULL) AS bound,
+    if(energy_mj IS NOT NULL AND (consumed_energy_j IS NULL OR has_early_counter), 'lower', NULL) AS bound,
     (1e6 * weight * cpus)::BIGINT AS micro_cpus,
     (1e6 * weight * coalesce(gpu_slices / 7, allocated.gpus))::BIGINT AS micro_gpus,
     CASE WHEN is_estimable THEN

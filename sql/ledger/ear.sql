@@ -7,7 +7,7 @@ WITH levelled AS (
         cell, span, run_id, step_id, low, high, energy_mj, gpu_mj, micro_gpus,
         list_position(['job', 'step', 'app', 'loop'], kind) AS level,
         to_ms - from_ms AS length_ms,
-        (1000000 * energy_mj / length_ms)::BIGINT AS power_uw,
+        (1e6 * energy_mj / length_ms)::BIGINT AS power_uw,
         coalesce(gpus_mj, 0) AS cell_gpus_mj,
         sum(cell_gpus_mj) OVER (PARTITION BY span) AS span_gpus_mj
     FROM pieces JOIN spans USING (span, kind, run_id) LEFT JOIN (SELECT cell, gpus_mj FROM sensed) USING (cell)

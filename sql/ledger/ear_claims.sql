@@ -1,9 +1,11 @@
 -- EAR's figures for the runs in scope, as claims within their allocations.
 CREATE OR REPLACE MACRO gpu_power_w(readings) AS list_sum(list_transform(readings, lambda gpu: gpu.power_w));
 
--- The part of a span within low..high. One that has no times, or lies wholly outside, takes all of it.
-CREATE OR REPLACE MACRO confined(span, low, high) AS
-    if(span[1] < least(span[2], high) AND low < span[2], [greatest(span[1], low), least(span[2], high)], [low, high]);
+-- A span, squeezed into low..high if it sticks out.
+CREATE OR REPLACE MACRO confined(first_ms, last_ms, low, high) AS [
+    least(greatest(first_ms, low), high - 1),
+    greatest(least(last_ms, high), least(greatest(first_ms, low), high - 1) + 1)
+];
 
 CREATE OR REPLACE TABLE ear_claims AS
 WITH apps AS (
@@ -12,6 +14,7 @@ WITH apps AS (
         CASE WHEN app_id <> 0 THEN 'app' WHEN step_id = 'sb' THEN 'job' ELSE 'step' END AS kind,
         epoch_ms(started_at) AS first_ms,
         epoch_ms(ended_at) AS last_ms,
+        (1000 * duration_s)::BIGINT AS length_ms,
         (1000 * energy_j)::BIGINT AS energy_mj,
         (1000 * energy_j * gpu_power_w(gpu_readings) / power_w)::BIGINT AS gpu_mj,
         len(gpu_readings) AS gpus
@@ -59,6 +62,7 @@ loops AS (
         'loop' AS kind,
         min(low) FILTER (is_dated) AS first_ms,
         max(high) FILTER (is_dated) AS last_ms,
+        sum(high - low) AS length_ms,
         sum((power_w * (high - low))::BIGINT) AS energy_mj,
         sum((gpu_w * (high - low))::BIGINT) AS gpu_mj,
         max(gpus) AS gpus
@@ -70,22 +74,49 @@ app_spans AS (
     SELECT run_id, node, step_id, app_id, min(first_ms) AS low, max(last_ms) AS high FROM apps GROUP BY ALL
 ),
 
--- Loops stay within their application's span, and everything within the allocation, whatever the clocks say.
+-- Loops stay within their application's span.
 figures AS (
-    SELECT *, [first_ms, last_ms] AS span FROM apps
+    FROM apps
     UNION ALL BY NAME
-    SELECT loops.*, if(low IS NULL, [first_ms, last_ms], confined([first_ms, last_ms], low, high)) AS span
+    SELECT loops.* REPLACE (
+        if(low < high, confined(first_ms, coalesce(last_ms, high), low, high)[1], first_ms) AS first_ms,
+        if(low < high, confined(first_ms, coalesce(last_ms, high), low, high)[2], last_ms) AS last_ms
+    )
     FROM loops LEFT JOIN app_spans USING (run_id, node, step_id, app_id)
+),
+
+-- EAR's clock may differ from the scheduler's, so on each node its figures slide together into the allocation.
+-- Those without times lie from its start, for as long as the longest kind of them lasts.
+placed AS (
+    SELECT
+        held.place, held.cluster, held.node, held.job_key, held.from_ms AS low, held.to_ms AS high,
+        figures.* EXCLUDE (node),
+        if(figures.node IS NULL, weight, 1) AS share,
+        greatest(least(high - max(last_ms) OVER here, 0), low - min(first_ms) OVER here) AS shift_ms,
+        sum(length_ms) FILTER (first_ms IS NULL) OVER (PARTITION BY run_id, held.place, figures.kind) AS undated_ms
+    FROM figures JOIN new_allocations AS held USING (run_id)
+    WHERE figures.node IS NULL OR figures.node = held.node
+    WINDOW here AS (PARTITION BY run_id, held.place)
+),
+
+confining AS (
+    SELECT
+        *,
+        low + max(undated_ms) OVER (PARTITION BY run_id, place)::BIGINT AS undated_to_ms,
+        if(
+            first_ms IS NULL,
+            confined(low, if(kind = 'job' OR starts_with(place, '?'), high, undated_to_ms), low, high),
+            confined(first_ms + shift_ms, last_ms + shift_ms, low, high)
+        ) AS span
+    FROM placed
 )
 
 SELECT
-    held.place, held.cluster, held.node, held.job_key, run_id, figures.kind, step_id,
-    confined(span, held.from_ms, held.to_ms)[1] AS from_ms,
-    confined(span, held.from_ms, held.to_ms)[2] AS to_ms,
-    sum((figures.energy_mj * if(figures.node IS NULL, weight, 1))::BIGINT) AS energy_mj,
-    sum((gpu_mj * if(figures.node IS NULL, weight, 1))::BIGINT) AS gpu_mj,
+    place, cluster, node, job_key, run_id, kind, step_id,
+    span[1] AS from_ms,
+    span[2] AS to_ms,
+    sum((share * energy_mj)::BIGINT) AS energy_mj,
+    sum((share * gpu_mj)::BIGINT) AS gpu_mj,
     1000000 * max(gpus) AS micro_gpus
-FROM figures
-JOIN new_allocations AS held USING (run_id)
-WHERE figures.node IS NULL OR figures.node = held.node
+FROM confining
 GROUP BY ALL;

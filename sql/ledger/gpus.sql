@@ -1,4 +1,4 @@
--- The GPUs measured in each cell, each once, with the runs that are bound to them.
+-- The GPUs measured in each cell, each once, and what each run is bound to.
 CREATE OR REPLACE TABLE devices AS
 WITH logged AS (
     -- Of several logs of one GPU, the best is a counter, and then the node's own log.
@@ -14,18 +14,23 @@ mixed AS (
     FROM logged SEMI JOIN (SELECT cell FROM logged GROUP BY cell HAVING min(style) <> max(style)) USING (cell)
 ),
 
--- Each job may see its own first GPU as 0, so without UUIDs the logs of two jobs are of two GPUs.
+-- A job numbers its own GPUs from 0. So without UUIDs, two jobs' logs are of two GPUs; and a job's GPU is one of
+-- those in the node's log, but it is not known which.
 matched AS (
-    SELECT this.cell, this.span, arg_max(other.span, other.merit) AS best
+    SELECT
+        this.cell, this.span,
+        arg_max(other.span, other.merit) FILTER (
+            coalesce(this.gpu_uuid = other.gpu_uuid, this.job_id IS NOT DISTINCT FROM other.job_id)
+        ) AS best,
+        bool_or(this.job_id IS NOT NULL AND other.job_id IS NULL AND (this.gpu_uuid = other.gpu_uuid) IS NULL)
+            AS is_in_pool
     FROM mixed AS this JOIN mixed AS other USING (cell)
-    WHERE coalesce(
-        this.gpu_uuid = other.gpu_uuid, this.gpu = other.gpu AND coalesce(this.job_id = other.job_id, true)
-    )
+    WHERE coalesce(this.gpu_uuid = other.gpu_uuid, this.gpu = other.gpu)
     GROUP BY ALL
 ),
 
 holders AS (
-    SELECT cell, run_id, unnest([job_id, nullif(job_id_raw, job_id)]) AS job_id
+    SELECT cell, run_id, least(nullif(micro_gpus, 0), 1000000) AS stake, unnest([job_id, job_id_raw]) AS job_id
     FROM pieces JOIN spans USING (span, kind, run_id)
     WHERE kind = 'allocation' AND cell IN (SELECT cell FROM logged WHERE job_id IS NOT NULL)
 )
@@ -33,21 +38,31 @@ holders AS (
 SELECT
     cell,
     arg_max(piece_mj, merit) AS device_mj,
-    list(DISTINCT run_id) FILTER (run_id IS NOT NULL) AS run_ids
+    coalesce(bool_or(is_in_pool) AND bool_and(job_id IS NOT NULL), false) AS is_in_pool,
+    list(DISTINCT {run_id: run_id, stake: stake}) FILTER (run_id IS NOT NULL) AS holders
 FROM logged
 LEFT JOIN matched USING (cell, span)
 LEFT JOIN holders USING (cell, job_id)
 GROUP BY cell, coalesce(best, span);
 
+-- Runs that share a board, as MIG instances do, each have their stake in it.
 CREATE OR REPLACE TABLE bindings AS
+WITH stakes AS (
+    SELECT
+        cell, device_mj,
+        greatest(list_sum([holder.stake FOR holder IN holders]), 1000000) AS all_stakes,
+        unnest(holders, recursive := true)
+    FROM devices
+)
+
 SELECT
     cell, run_id,
-    sum(1000000 // sharers)::BIGINT AS bound_gpus,
-    sum(1000000 * device_mj // sharers) / 1e6 AS bound_mj
-FROM (SELECT cell, device_mj, len(run_ids) AS sharers, unnest(run_ids) AS run_id FROM devices)
+    sum(1000000 * stake // all_stakes)::BIGINT AS bound_gpus,
+    sum(1000000::HUGEINT * device_mj * stake // all_stakes) / 1e6 AS bound_mj
+FROM stakes
 GROUP BY ALL;
 
--- What the meters saw in each cell. GPUs that are bound to no run form its pool.
+-- What the meters saw in each cell. The GPUs that are bound to no run form its pool.
 CREATE OR REPLACE TABLE sensed AS
 WITH hosts AS (
     SELECT
@@ -64,10 +79,11 @@ WITH hosts AS (
 gpus AS (
     SELECT
         cell,
-        sum(device_mj)::BIGINT AS gpus_mj,
-        sum(if(run_ids IS NULL, device_mj, 0))::BIGINT AS pool_mj,
-        sum(if(run_ids IS NULL, 1000000, 0))::BIGINT AS pool_gpus
-    FROM devices
+        greatest(sum(to_pool * device_mj), 0)::BIGINT AS pool_mj,
+        greatest(sum(to_pool * 1000000), 0)::BIGINT AS pool_gpus,
+        pool_mj + sum(if(holders IS NULL, 0, device_mj))::BIGINT AS gpus_mj,
+        pool_gpus // 1000000 + count(holders) AS gpus_seen
+    FROM (SELECT *, (holders IS NULL)::INT - is_in_pool::INT AS to_pool FROM devices)
     GROUP BY cell
 )
 

@@ -29,7 +29,13 @@ SELECT DISTINCT
 FROM meters JOIN widening ON place = node;
 
 CREATE OR REPLACE MACRO paired(series, first_ms_, last_ms_) AS TABLE
-SELECT meter, host, is_counter, extent, lag(t) OVER turn AS t0, t AS t1, lag(reading) OVER turn AS r0, reading AS r1
+SELECT
+    meter, host, is_counter, extent,
+    lag(t) OVER turn AS t0,
+    t AS t1,
+    lag(reading, 2) OVER turn AS r00,
+    lag(reading) OVER turn AS r0,
+    reading AS r1
 FROM (
     SELECT meter, t, reading, extent FROM readings(stored.node_samples, stored.gpu_samples)
     WHERE sampled_at BETWEEN epoch_ms(first_ms_) AND epoch_ms(last_ms_)
@@ -45,8 +51,13 @@ WITH intervals AS (
         meter, host, t1,
         NOT is_counter AND extent IS NOT NULL AS is_mean,
         if(is_mean, greatest(t0, t1 - (1000 * extent)::BIGINT), t0) AS since,
-        -- A counter that falls has wrapped if its range is known, and else has started again from zero.
-        if(is_counter, 1000 * if(r1 >= r0, r1 - r0, r1 + coalesce(extent - r0, 0)) / (t1 - t0), r1) AS w1,
+        if(is_counter, 1000 * CASE
+            -- A counter that falls has wrapped if its range is known, and else has started again from zero.
+            WHEN r1 < r0 THEN r1 + coalesce(extent - r0, 0)
+            -- One that leaps back to just above where it was had only missed a reading.
+            WHEN extent IS NULL AND r1 > r00 AND r1 - r0 > 10 * (r1 - r00) THEN greatest(r1 - r00 - r0, 0)
+            ELSE r1 - r0
+        END / (t1 - t0), r1) AS w1,
         if(is_counter OR is_mean, w1, r0) AS w0
     FROM paired(watched, $first_ms, $last_ms)
 ),

@@ -15,6 +15,8 @@ SELECT
 FROM readings(changed.node_samples, changed.gpu_samples)
 GROUP BY ALL;
 
+INSERT INTO arrived SELECT node, from_ms, to_ms FROM meters;
+
 INSERT INTO repriced
 SELECT DISTINCT floor_ms(epoch_ms(started_at), day_ms()), ceil_ms(epoch_ms(ended_at), day_ms())
 FROM changed.grid_samples;

@@ -40,6 +40,8 @@ SELECT
         coalesce(cluster, known_cluster) AS cluster
     ),
     concat_ws('/', coalesce(cluster, known_cluster), coalesce(printed_id, job_id), row_key) AS job,
+    origin = 'scheduler' AND progress(state, started_at, ended_at) = 1 AS is_running,
+    origin = 'scheduler' AND progress(state, started_at, ended_at) = 2 AS has_ended,
     -- A job that was cancelled while it waited has an end, but never ran.
     CASE WHEN started_at IS NOT NULL
         THEN coalesce(epoch_ms(ended_at), epoch_ms(started_at) + (1000 * coalesce(duration_s, 0))::BIGINT)
@@ -54,8 +56,17 @@ WITH compared AS (
         *,
         CASE
             WHEN submitted_at <> last(submitted_at IGNORE NULLS) OVER earlier THEN true
-            WHEN started_at IS NULL AND submitted_at IS NULL THEN false
+            -- Without times, only a different ending tells two runs apart.
+            WHEN started_at IS NULL AND submitted_at IS NULL THEN coalesce(
+                count(started_at) OVER earlier = 0 AND has_ended AND lag(has_ended) OVER in_order
+                AND (state <> lag(state) OVER in_order OR duration_s <> lag(duration_s) OVER in_order),
+                false
+            )
             WHEN origin = 'scheduler' AND at_ms = max(at_ms) FILTER (origin = 'scheduler') OVER earlier THEN false
+            -- A job that was still running in the hour that occurs twice may have been read an hour early.
+            WHEN origin = 'scheduler' AND at_ms - 3600000 = max(at_ms) FILTER (is_running) OVER earlier
+                AND NOT bool_or(has_ended) OVER earlier
+                THEN false
             -- `sacct -T` cuts one run into pieces that meet.
             WHEN submitted_at = last(submitted_at IGNORE NULLS) OVER earlier
                 AND at_ms = max(until_ms) FILTER (state NOT IN ('REQUEUED', 'NODE_FAIL', 'PREEMPTED', 'RESIZING'))
@@ -65,8 +76,10 @@ WITH compared AS (
                 max(until_ms) FILTER (origin = 'scheduler') OVER earlier,
                 max(until_ms) FILTER (origin = 'ear') OVER earlier
             ) THEN true
-            WHEN origin = 'ear' AND at_ms >= max(until_ms) FILTER (origin <> 'part') OVER earlier
-                THEN last(if(origin = 'part', NULL, ended_at IS NOT NULL) IGNORE NULLS) OVER earlier
+            -- A record of a running job may be a little older than EAR's, but not by a day.
+            WHEN origin = 'ear' AND epoch_ms(started_at)
+                >= max(until_ms + day_ms() * is_running::INT) FILTER (origin <> 'part') OVER earlier
+                THEN true
             WHEN submitted_at = last(submitted_at IGNORE NULLS) OVER earlier THEN false
             -- Steps and logs have gaps between them, but an id does not come round again within a week.
             ELSE coalesce(at_ms > max(coalesce(until_ms, at_ms)) OVER earlier + 7 * day_ms(), false)
@@ -75,7 +88,7 @@ WITH compared AS (
     FROM records
     SEMI JOIN (SELECT job FROM records GROUP BY job HAVING count(*) > 1) USING (job)
     WINDOW
-        in_order AS (PARTITION BY job ORDER BY at_ms, origin DESC, submitted_at, until_ms, state),
+        in_order AS (PARTITION BY job ORDER BY at_ms, origin DESC, submitted_at, until_ms, has_ended, state, duration_s),
         earlier AS (in_order ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
 
@@ -104,10 +117,18 @@ spans AS (
         run_no,
         arg_max(node_names, rank) FILTER (origin = 'scheduler') AS scheduled_nodes,
         list(node_names[1]) FILTER (origin <> 'scheduler' AND node_names IS NOT NULL) AS seen_on,
-        count(DISTINCT started_at) FILTER (origin = 'scheduler') > 1 AS is_cut,
+        min(started_at) FILTER (has_ended) AS ended_start,
+        min(started_at) FILTER (origin = 'scheduler') AS any_start,
         coalesce(
-            min(started_at) FILTER (origin = 'scheduler'), min(started_at) FILTER (origin = 'ear'), min(started_at)
+            if(ended_start - any_start = INTERVAL 1 HOUR, ended_start, any_start),
+            min(started_at) FILTER (origin = 'ear'),
+            min(started_at)
         ) AS first_at,
+        max(started_at) FILTER (origin = 'scheduler') > first_at AS is_cut,
+        -- The counter is from a record of the job while it still ran.
+        arg_max(is_running, rank) FILTER (consumed_energy_j IS NOT NULL)
+            AND arg_max(duration_s, rank) FILTER (consumed_energy_j IS NOT NULL) < arg_max(duration_s, rank)
+            AS has_early_counter,
         max(until_ms) FILTER (origin = 'scheduler' AND ended_at IS NOT NULL) AS finished_ms,
         max(until_ms) FILTER (origin = 'ear') AS ear_ms,
         max(until_ms) AS last_ms,
@@ -118,14 +139,20 @@ spans AS (
 
 merged AS (
     SELECT
-        fields.* EXCLUDE (run_no) REPLACE (
+        fields.* REPLACE (
             first_at AS started_at,
             epoch_ms(if(is_scheduled, finished_ms, coalesce(ear_ms, last_ms, epoch_ms(ended_at)))) AS ended_at,
-            coalesce(finished_ms, if(is_scheduled, last_ms, coalesce(ear_ms, last_ms))) AS until_ms,
+            CASE
+                WHEN is_scheduled THEN coalesce(finished_ms, last_ms)
+                -- The scheduler's run time holds even where only a log says when the job ran.
+                WHEN origin = 'scheduler' THEN greatest(last_ms, epoch_ms(first_at) + (1000 * duration_s)::BIGINT)
+                ELSE coalesce(ear_ms, last_ms)
+            END AS until_ms,
             if(is_cut, NULL, duration_s) AS duration_s,
             scheduled_nodes AS node_names
         ),
-        seen_on
+        seen_on,
+        has_early_counter
     FROM fields JOIN spans USING (job, run_no)
     UNION ALL BY NAME
     SELECT
@@ -142,12 +169,14 @@ laid_out AS (
         ),
         list_sort(list_distinct(seen_on)) AS seen_nodes,
         -- A run without a start is laid out from 1960.
-        coalesce(epoch_ms(started_at), -315619200000) AS from_ms
+        coalesce(epoch_ms(started_at), -315619200000) AS from_ms,
+        concat_ws('/', job, epoch_ms(started_at), epoch_ms(submitted_at), if(from_ms < 0, nullif(run_no, 0), NULL))
+            AS identity
     FROM merged
 )
 
 SELECT
-    ('0x' || sha1(concat_ws('/', job, epoch_ms(coalesce(started_at, submitted_at))))[:15])::BIGINT AS run_id,
+    ('0x' || sha1(identity)[:15])::BIGINT AS run_id,
     * REPLACE (
         coalesce(nodes, len(node_names), nullif(len(seen_nodes), 0)) AS nodes,
         coalesce(node_list, nullif(array_to_string(seen_nodes, ','), '')) AS node_list

@@ -1,5 +1,5 @@
 -- A job that is seen in steps, in EAR's rows or in samples bound to it gets a record that spans them, for each
--- node and day. EAR's sb row describes the whole run; the others are only parts of it.
+-- node and hour. EAR's sb row describes the whole run; the others are only parts of it.
 WITH steps AS (
     SELECT
         ingest_id, cluster, job_id,
@@ -8,7 +8,7 @@ WITH steps AS (
         max(duration_s) AS duration_s,
         max(nodes) AS nodes
     FROM changed.step_records AS step ANTI JOIN changed.job_records USING (ingest_id, job_id)
-    GROUP BY ingest_id, cluster, job_id, step.started_at::DATE
+    GROUP BY ingest_id, cluster, job_id, date_trunc('hour', step.started_at)
 ),
 
 apps AS (
@@ -26,17 +26,21 @@ loops AS (
         max(sampled_at) AS ended_at,
         max(elapsed_s) AS duration_s
     FROM changed.loop_signatures
-    GROUP BY ingest_id, cluster, job_id, node, step_id, sampled_at::DATE
+    GROUP BY ingest_id, cluster, job_id, node, step_id, date_trunc('hour', sampled_at)
 ),
 
 samples AS (
-    SELECT ingest_id, cluster, job_id, node, min(sampled_at) AS started_at, max(sampled_at) AS ended_at
+    SELECT
+        ingest_id, cluster, job_id, node,
+        min(sampled_at) AS started_at,
+        max(sampled_at) AS ended_at,
+        true AS is_log
     FROM (
         SELECT ingest_id, cluster, job_id, node, sampled_at FROM changed.gpu_samples WHERE job_id IS NOT NULL
         UNION ALL
         SELECT ingest_id, cluster, job_id, node, sampled_at FROM changed.task_samples
     )
-    GROUP BY ingest_id, cluster, job_id, node, sampled_at::DATE
+    GROUP BY ingest_id, cluster, job_id, node, date_trunc('hour', sampled_at)
 )
 
 SELECT
@@ -45,6 +49,7 @@ SELECT
     coalesce(origin, 'part') AS origin,
     user_name, group_name, account, energy_tag, name,
     if(node IS NULL, NULL, [node]) AS node_names,
+    if(starts_with(node, $unnamed) AND bool_or(is_log), node, NULL) AS logged_on,
     max(nodes) AS nodes,
     min(started_at) AS started_at,
     max(ended_at) AS ended_at,
@@ -53,4 +58,4 @@ FROM (FROM steps UNION ALL BY NAME FROM apps UNION ALL BY NAME FROM loops UNION 
 WHERE job_id IS NOT NULL
 GROUP BY
     ingest_id, cluster, job_id, node, origin, user_name, group_name, account, energy_tag, name,
-    if(origin = 'ear', started_at, started_at::DATE)
+    if(origin = 'ear', started_at, date_trunc('hour', started_at))

@@ -1,32 +1,39 @@
 -- Adds to charges (with from_ms, to_ms, measured_mj and estimated_mj) their carbon and cost, as far as the grid's
--- figures reach. Those are averaged over each quarter hour, and a longer charge takes them pro rata.
+-- figures reach. A charge takes those pro rata.
 CREATE OR REPLACE MACRO priced(charges, grid_rows) AS TABLE
 WITH grid_parts AS (
     SELECT
-        * EXCLUDE (started_at, ended_at),
+        carbon_g_per_kwh, price_per_kwh,
         unnest(range(floor_ms(epoch_ms(started_at), quarter_ms()), epoch_ms(ended_at), quarter_ms())) AS quarter,
-        overlap_ms(epoch_ms(started_at), epoch_ms(ended_at), quarter, quarter + quarter_ms()) AS length_ms
+        greatest(epoch_ms(started_at), quarter) AS first_ms,
+        least(epoch_ms(ended_at), quarter + quarter_ms()) AS last_ms
     FROM query_table(grid_rows)
+),
+
+-- Rows may overlap, as hourly carbon and quarter-hourly prices do, so they are cut wherever any begins or ends.
+stretches AS (
+    SELECT quarter, edge AS low, lead(edge) OVER (PARTITION BY quarter ORDER BY edge) AS high
+    FROM (SELECT DISTINCT quarter, unnest([first_ms, last_ms]) AS edge FROM grid_parts)
 ),
 
 grid AS (
     SELECT
-        quarter,
-        (sum((1e3 * carbon_g_per_kwh)::HUGEINT * length_ms)
-            / sum(length_ms) FILTER (carbon_g_per_kwh IS NOT NULL))::BIGINT AS milli_carbon,
-        (sum((1e9 * price_per_kwh)::HUGEINT * length_ms)
-            / sum(length_ms) FILTER (price_per_kwh IS NOT NULL))::BIGINT AS nano_price
-    FROM grid_parts
-    GROUP BY quarter
+        quarter, low, high,
+        avg((1e3 * carbon_g_per_kwh)::BIGINT)::BIGINT AS milli_carbon,
+        avg((1e9 * price_per_kwh)::BIGINT)::BIGINT AS nano_price
+    FROM stretches JOIN grid_parts USING (quarter)
+    WHERE first_ms <= low AND high <= last_ms
+    GROUP BY ALL
 ),
 
 met AS (
-    SELECT *, overlap_ms(from_ms, to_ms, quarter, quarter + quarter_ms()) AS length_ms
+    SELECT *, overlap_ms(from_ms, to_ms, low, high) AS length_ms
     FROM (
         SELECT *, unnest(range(floor_ms(from_ms, quarter_ms()), to_ms, quarter_ms())) AS quarter
         FROM (SELECT DISTINCT from_ms, to_ms FROM query_table(charges))
     )
     JOIN grid USING (quarter)
+    WHERE length_ms > 0
 ),
 
 rates AS (

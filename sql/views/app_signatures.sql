@@ -5,13 +5,16 @@ WITH records AS (
 
 ranked AS (
     SELECT *, row_number() OVER (
-        PARTITION BY run_id, step_id, app_id, node, name ORDER BY has_counters NULLS FIRST, duration_s, app
+        PARTITION BY run_id, step_id, app_id, node, name, started_at
+        ORDER BY has_counters NULLS FIRST, duration_s, app
     ) AS rank
     FROM with_runs(records, stored.runs) AS app
 )
 
 SELECT
-    run_id, cluster, job_id, step_id, app_id, node, name,
-    arg_max(COLUMNS(* EXCLUDE (run_id, cluster, job_id, step_id, app_id, node, name, rank)), rank)
+    run_id, cluster, job_id, step_id, app_id, node, name, started_at,
+    arg_max(COLUMNS(* EXCLUDE (run_id, cluster, job_id, step_id, app_id, node, name, started_at, rank)), rank)
 FROM ranked
-GROUP BY run_id, cluster, job_id, step_id, app_id, node, name
+GROUP BY run_id, cluster, job_id, step_id, app_id, node, name, started_at
+-- A row without times gives way to the same row with them.
+QUALIFY started_at IS NOT NULL OR count(started_at) OVER (PARTITION BY run_id, step_id, app_id, node) = 0

@@ -59,6 +59,14 @@ class Ledger:
         if self._has_rows("repriced"):
             self._reprice()
 
+    def strays(self) -> list[tuple[int, str, str]]:
+        """The ingest and job of each hostless log that is not on its proper node, and that node."""
+        draft = self.draft
+        if not (self._has_rows("touched") and self._has_rows("records WHERE logged_on IS NOT NULL")):
+            return []
+        scope, horizon_ms = of_jobs(draft.db, "touched"), draft.catalog.pruned_before_ms
+        return draft.run(sql_file("ledger/strays"), scope, horizon_ms=horizon_ms).fetchall()
+
     def doubts(self) -> list[str]:
         """What looks wrong in the charges just derived."""
         draft = self.draft
@@ -160,4 +168,5 @@ def show_as_changed(draft: Draft, facts: Mapping[str, Sequence[File]], where: st
     draft.db.execute("CREATE SCHEMA IF NOT EXISTS changed")
     for table in FACTS:
         rows = draft.scan(table, facts.get(table, []))
-        draft.db.execute(f"CREATE OR REPLACE VIEW changed.{table} AS FROM ({rows}) WHERE {where}")
+        chosen = where if table in facts else "true"
+        draft.db.execute(f"CREATE OR REPLACE VIEW changed.{table} AS FROM ({rows}) WHERE {chosen}")

@@ -37,8 +37,7 @@ def derive_metered(draft: Draft) -> None:
     horizon_ms = draft.catalog.pruned_before_ms
     if first_ms < horizon_ms and horizon_ms:
         draft.run(sql_file("ledger/pruned"), scope, horizon_ms=horizon_ms)
-    replaced = f"{starting_in('metering', 'node')} WHERE from_ms NOT BETWEEN 0 AND {horizon_ms - 1}"
-    draft.replace("metered", scope, replaced, "FROM new_metered")
+    draft.replace("metered", scope, starting_in("metering", "node"), "FROM new_metered")
     draft.run(
         """INSERT INTO dirty SELECT node, min(from_ms), max(to_ms)
         FROM (FROM metered_removed UNION ALL BY NAME FROM metered_inserted) GROUP BY node"""

@@ -7,7 +7,7 @@ import msgspec
 
 from telemetry_kit.accounting.ledger import Ledger
 from telemetry_kit.errors import TkError
-from telemetry_kit.schema import FACTS, UNNAMED_HOST
+from telemetry_kit.schema import FACTS, LONG, TEXT
 from telemetry_kit.store import Draft, File, Scope
 from telemetry_kit.store.snapshot import quoted
 
@@ -95,34 +95,25 @@ def require_whole(draft: Draft, ingest_ids: Collection[int]) -> None:
         )
 
 
-def name_hosts(draft: Draft) -> None:
-    """Moves a GPU log that names its job but no host to the job's node, if the scheduler gives just one.
+def settle(ledger: Ledger) -> None:
+    """Brings the ledger up to date, with each log that names no host on a node of its job's.
 
-    Left where it is, it would be added to what is measured or estimated for that node.
+    On a host of its own, it would be added to what is measured or estimated for that node.
     """
-    unnamed = Scope(nodes=(UNNAMED_HOST, f"{UNNAMED_HOST}~"))
-    if not draft.files("gpu_samples", unnamed):
+    draft = ledger.draft
+    ledger.settle()
+    if not (moves := ledger.strays()):
         return
-    moves = draft.run(
-        """SELECT DISTINCT stray.node, node_list FROM stored.claims AS stray JOIN stored.runs USING (run_id)
-        WHERE starts_with(stray.node, $prefix) AND kind = 'allocation' AND origin = 'scheduler'
-            AND nodes = 1 AND node_list SIMILAR TO '[\\w.-]+' AND NOT starts_with(node_list, $prefix)""",
-        unnamed,
-        prefix=UNNAMED_HOST,
-    ).fetchall()
-    for stray, node in moves:
-        ledger = Ledger(draft)
-        for table, column, old, new in (
-            ("gpu_samples", "node", quoted(stray), quoted(node)),
-            ("job_records", "node_names", f"[{quoted(stray)}]", f"[{quoted(node)}]"),
-        ):
-            files = draft.holding(table, draft.files(table, Scope(nodes=(stray, stray))), f"{column} = {old}")
-            ledger.note({table: files})
-            rows = f"SELECT * REPLACE (if({column} = {old}, {new}, {column}) AS {column})"
-            moved = draft.write(table, f"{rows} FROM {draft.parquet(table, files)}")
-            draft.swap(table, files, [])
-            add(
-                ledger,
-                {table: [msgspec.structs.replace(file, has_twins=FACTS[table].is_series) for file in moved]},
-            )
-        ledger.settle()
+    draft.load("moves", {"ingest": LONG, "job": TEXT, "home": TEXT}, moves)
+    home = "(SELECT home FROM moves WHERE ingest = ingest_id AND job = job_id)"
+    scope, ledger = Scope(ingest_ids=(min(moves)[0], max(moves)[0])), Ledger(draft)
+    for table, column, value in (("gpu_samples", "node", home), ("job_records", "node_names", f"[{home}]")):
+        is_moved = f"{home} IS NOT NULL"
+        files = draft.holding(table, draft.files(table, scope), is_moved)
+        ledger.note({table: files}, is_moved)
+        rows = f"SELECT * REPLACE ({value} AS {column}) FROM {draft.parquet(table, files)} WHERE {is_moved}"
+        has_twins = any(file.has_twins for file in files)
+        moved = [msgspec.structs.replace(file, has_twins=has_twins) for file in draft.write(table, rows)]
+        draft.rewrite(table, files, f"NOT ({is_moved})")
+        add(ledger, {table: moved})
+    ledger.settle()

@@ -176,8 +176,7 @@ class _Ingest:
         if sighted:
             draft.swap("job_records", [], sighted)
             ledger.note({"job_records": sighted})
-        ledger.settle()
-        facts.name_hosts(draft)
+        facts.settle(ledger)
         notes = [
             f"This replaces the ingest of {old.path}, with other options." for old in corrected[:EXAMPLES]
         ]

@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from telemetry_kit.accounting.ledger import show_as_changed
-from telemetry_kit.schema import FACTS
+from telemetry_kit.schema import FACTS, UNNAMED_HOST
 from telemetry_kit.sources import Batch
 from telemetry_kit.store import Draft, File
 from telemetry_kit.store.snapshot import sql_file, typed
@@ -53,7 +53,9 @@ class Staging:
             return []
         self.draft.run(sql_file("ledger/begin"))
         show_as_changed(self.draft, self.files)
-        self.draft.run(f"CREATE OR REPLACE TABLE sighted AS {sql_file('ledger/sightings')}")
+        self.draft.run(
+            f"CREATE OR REPLACE TABLE sighted AS {sql_file('ledger/sightings')}", unnamed=UNNAMED_HOST
+        )
         present = self.draft.db.table("sighted").columns
         return self.draft.write("job_records", f"SELECT {typed('job_records', present)} FROM sighted")
 

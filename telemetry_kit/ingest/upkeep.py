@@ -47,6 +47,7 @@ def rebuild(draft: Draft) -> None:
     ledger.note({table: draft.files(table) for table in FACTS})
     draft.run(
         """DELETE FROM repriced;
+        DELETE FROM arrived;
         INSERT INTO dirty SELECT node, min(from_ms), max(to_ms) FROM stored.metered GROUP BY node"""
     )
     ledger.settle()
@@ -70,7 +71,7 @@ def forget(draft: Draft, names: Sequence[str]) -> list[str]:
     facts.require_whole(draft, chosen)
     ledger = Ledger(draft)
     facts.remove(ledger, chosen)
-    ledger.settle()
+    facts.settle(ledger)
     return list(chosen.values())
 
 

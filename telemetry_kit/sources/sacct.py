@@ -173,6 +173,8 @@ def read_cells(
         source.note(f"For full accounting, add these to sacct's --format: {','.join(lacking)}.")
     for cells in frames:
         frame = source.sift(_identified(_merged(parse(source, cells, fields))))
+        if "raw_id" not in names and frame["job_id"].str.contains(r"_\d").any():
+            source.note("EAR and logs know an array task by its raw id; to match them, export JobIDRaw too.")
         jobs, steps = frame.filter(~pl.col("is_step")), frame.filter("is_step")
         orphan = pl.col("job_id").is_null()
         source.reject(steps.filter(orphan), "a step whose job id is missing or cut short", lost=False)
@@ -205,6 +207,10 @@ def _identified(frame: pl.DataFrame) -> pl.DataFrame:
     """Add `job_id`, `job_id_raw`, `step_id` and `is_step`."""
     printed, raw, name = (column(frame, key, pl.String) for key in ("id", "raw_id", "name"))
     frame = frame.with_columns(id=pl.coalesce(printed, raw), raw_id=raw)
+    # A spreadsheet may save 1001 as 1001.0. That is no step if no row is a job, and each has a user.
+    is_resaved = pl.col("id").str.ends_with(".0") & column(frame, "user_name", pl.String).is_not_null()
+    if frame.height > 1 and frame.select(is_resaved.all()).item():
+        frame = frame.with_columns(pl.col("id", "raw_id").str.strip_suffix(".0"))
     if frame.select(printed.str.ends_with("+").any() & raw.is_not_null().any()).item():
         # Where the printed id has lost digits, the raw one may not have. Steps follow their job.
         job_id = pl.when(printed.str.ends_with("+")).then(raw).otherwise(printed)
@@ -215,6 +221,10 @@ def _identified(frame: pl.DataFrame) -> pl.DataFrame:
         job_id_raw=pl.when(~pl.col("raw_id").str.contains("[.+]")).then("raw_id"),
     )
     job, step = pl.col("job_id"), pl.col("step_id")
+    if frame["job_id"].str.contains("+", literal=True).any():
+        # Slurm numbers the parts of a heterogeneous job in a row.
+        first, offset = (job.str.extract(r"^(\d{1,12})\+(\d{1,6})$", n).cast(pl.Int64) for n in (1, 2))
+        frame = frame.with_columns(pl.col("job_id_raw").fill_null((first + offset).cast(pl.String)))
     sound = pl.col("id").str.contains(rf"^(?:{slurm.JOB_ID}(?:\.[\w+]*)?|[0-9][0-9_\[,%:+-]*\+)$")
     frame = flag(frame, ~sound, pl.format("'{}' is not a job id", pl.col("id").str.head(60)))
     is_range = job.str.contains("[", literal=True)  # a long one is cut with "..."
