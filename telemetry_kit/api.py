@@ -13,7 +13,8 @@ from telemetry_kit.accounting.selection import Selection
 from telemetry_kit.errors import TkError, UsageError
 from telemetry_kit.ingest import founding, pipeline, upkeep
 from telemetry_kit.reports.export import recast
-from telemetry_kit.store import Draft, Snapshot
+from telemetry_kit.store import Snapshot
+from telemetry_kit.store.draft import Draft
 from telemetry_kit.store.location import locate
 
 

@@ -9,7 +9,8 @@ from lab import DAY, HOUR, Lab, assert_same_tables, at, job, steady, tk
 
 import telemetry_kit
 from telemetry_kit import TkError
-from telemetry_kit.store import Draft, Snapshot
+from telemetry_kit.store import Snapshot
+from telemetry_kit.store.draft import Draft
 
 
 def parquet_files(lab):

@@ -5,18 +5,18 @@ WITH keyed AS (
 ),
 
 candidates AS (
-    FROM stored.runs SEMI JOIN keyed ON job_key = key
+    SELECT {columns} FROM stored.runs SEMI JOIN keyed ON job_key = key
     UNION ALL
-    FROM (FROM stored.runs SEMI JOIN keyed ON raw_key = key) ANTI JOIN keyed ON job_key = key
+    SELECT {columns} FROM stored.runs SEMI JOIN keyed ON raw_key = key WHERE raw_key <> job_key
 )
 
-SELECT id, step, candidates.*
+SELECT step, candidates.*
 FROM (SELECT *, unnest([job_id, job_id_raw, regexp_extract(job_id, '^[^_+]*')]) AS id FROM candidates) AS candidates
 JOIN asked USING (id);
 
 CREATE OR REPLACE VIEW named AS
 SELECT DISTINCT ON (run_id)
-    * EXCLUDE (id, id_1, step),
+    * EXCLUDE (id, step),
     if(count(step) OVER run = count(*) OVER run, list(step) OVER run, NULL) AS steps
 FROM found
 WINDOW run AS (PARTITION BY run_id);

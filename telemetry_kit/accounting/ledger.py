@@ -13,7 +13,8 @@ from telemetry_kit.accounting.metering import derive_metered, starting_in
 from telemetry_kit.accounting.nodes import load_node_sizes
 from telemetry_kit.models import hardware
 from telemetry_kit.schema import FACTS, REAL, TEXT
-from telemetry_kit.store import Draft, File, Scope
+from telemetry_kit.store import File, Scope
+from telemetry_kit.store.draft import Draft
 from telemetry_kit.store.scope import DAY_MS, EVERYTHING, of_jobs, of_region, of_times
 from telemetry_kit.store.snapshot import sql_file
 

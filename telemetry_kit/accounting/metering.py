@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from telemetry_kit.store import Draft, File, Scope
+from telemetry_kit.store import File, Scope
+from telemetry_kit.store.draft import Draft
 from telemetry_kit.store.scope import DAY_MS, of_region
 from telemetry_kit.store.snapshot import sql_file
 

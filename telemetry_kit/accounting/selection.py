@@ -14,6 +14,8 @@ from telemetry_kit.store import Scope, Snapshot
 from telemetry_kit.store.scope import of_jobs, of_times
 from telemetry_kit.store.snapshot import sql_file
 
+_COLUMNS = """run_id, cluster, job_id, job_id_raw, job_key, raw_key, user_name, group_name, account,
+    energy_tag, name, work_dir, state, nodes, ended_at, duration_s, consumed_energy_j, from_ms, to_ms"""
 _STEP_SYNONYMS = {"sbatch": "sb", "inte": "interactive"}
 
 # Each field of a selection, as a condition on a run.
@@ -62,7 +64,7 @@ def pick(store: Snapshot, selection: Selection) -> tuple[Scope, list[str]]:
             notes.append("Jobs whose records have no times belong to no period, and are left out.")
     if selection.jobs:
         _find(store, selection.jobs)
-    runs = "named" if selection.jobs else "(SELECT *, NULL::VARCHAR[] AS steps FROM stored.runs)"
+    runs = "named" if selection.jobs else f"(SELECT {_COLUMNS}, NULL::VARCHAR[] AS steps FROM stored.runs)"
     matching = f"{runs} WHERE {' AND '.join(conditions) or 'true'}"
     latest = (
         ""
@@ -90,12 +92,15 @@ def _find(store: Snapshot, jobs: Sequence[str]) -> None:
         job_id, _, step = job.strip().partition(".")
         if not job_id:
             raise UsageError(f"{job!r} is not a job: write JOB or JOB.STEP")
-        asked.append((job.strip(), job_id, _STEP_SYNONYMS.get(step, step) or None))
-    store.load("asked", {"text": TEXT, "id": TEXT, "step": TEXT}, asked)
-    numbers = [re.match(r"[0-9]{1,18}", job_id) for _, job_id, _ in asked]
+        asked.append((job_id, _STEP_SYNONYMS.get(step, step) or None))
+    store.load("asked", {"id": TEXT, "step": TEXT}, asked)
+    numbers = [re.match(r"[0-9]{1,18}", job_id) for job_id, _ in asked]
     keys = [int(number[0]) for number in numbers if number]
     scope = Scope(job_keys=(min(keys), max(keys)) if all(numbers) else None)
-    if unknown := [job_id for (job_id,) in store.run(sql_file("queries/named"), scope).fetchall()]:
+    if unknown := [
+        job_id
+        for (job_id,) in store.run(sql_file("queries/named").format(columns=_COLUMNS), scope).fetchall()
+    ]:
         more = f" (and {len(unknown) - 5} more)" if len(unknown) > 5 else ""
         raise TkError(f"the store has no job {', '.join(unknown[:5])}{more}")
 

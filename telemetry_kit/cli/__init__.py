@@ -62,3 +62,5 @@ def main() -> None:
         )
         tell(*f"tk: {problem}".splitlines())
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # the same, on the way out

@@ -93,7 +93,7 @@ def eacct(
         elif found := table.fetch(rows):
             default = layout.LOOPS if loops else layout.PER_NODE if per_node else layout.SUMMARY
             columns = layout.columns(found, letters or default, snapshot.site.zone, keep_empty=bool(letters))
-            keys = [column for column in columns if column.header in ("JOB-STEP", "NODE", "TIMESTAMP")]
+            keys = [column for column in columns if column.header in layout.KEYS]
             common.print_table(columns, keys)
             notes += layout.legend(found)
             if "B" in (letters or ""):

@@ -11,7 +11,8 @@ from telemetry_kit.errors import TkError
 from telemetry_kit.ingest import founding, upkeep
 from telemetry_kit.reports import table
 from telemetry_kit.reports.table import Column
-from telemetry_kit.store import Draft, Snapshot
+from telemetry_kit.store import Snapshot
+from telemetry_kit.store.draft import Draft
 from telemetry_kit.store.location import locate
 
 

@@ -8,7 +8,8 @@ import msgspec
 from telemetry_kit.accounting.ledger import Ledger
 from telemetry_kit.errors import TkError
 from telemetry_kit.schema import FACTS, LONG, TEXT
-from telemetry_kit.store import Draft, File, Scope
+from telemetry_kit.store import File, Scope
+from telemetry_kit.store.draft import Draft
 from telemetry_kit.store.snapshot import quoted
 
 Facts = Mapping[str, Sequence[File]]

@@ -12,7 +12,8 @@ from platformdirs import user_cache_path
 from telemetry_kit.errors import TkError
 from telemetry_kit.ingest import slurm
 from telemetry_kit.resources import bundled
-from telemetry_kit.store import catalog, create
+from telemetry_kit.store import catalog
+from telemetry_kit.store.draft import create
 
 _TEMPLATE = """\
 # This site's settings. All are optional. After changing a node type, run `tk store rebuild`.

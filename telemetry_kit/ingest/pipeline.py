@@ -20,7 +20,8 @@ from telemetry_kit.ingest.staging import Staging, has_resets
 from telemetry_kit.schema import PRUNABLE
 from telemetry_kit.settings import Site, epoch_ms
 from telemetry_kit.sources import Batch, Options, Tally
-from telemetry_kit.store import Draft, File, create
+from telemetry_kit.store import File
+from telemetry_kit.store.draft import Draft, create
 
 Progress = Callable[[str], None]
 _RESET = "An energy counter falls, and is taken to restart from zero; counter_range_j makes that a wrap."

@@ -10,7 +10,8 @@ import polars as pl
 from telemetry_kit.accounting.ledger import show_as_changed
 from telemetry_kit.schema import FACTS, UNNAMED_HOST
 from telemetry_kit.sources import Batch
-from telemetry_kit.store import Draft, File
+from telemetry_kit.store import File
+from telemetry_kit.store.draft import Draft
 from telemetry_kit.store.snapshot import sql_file, typed
 
 # The numbers that look-ups search, by the column that each is made from.

@@ -10,7 +10,8 @@ from telemetry_kit.errors import TkError
 from telemetry_kit.ingest import facts
 from telemetry_kit.schema import DERIVED, FACTS, PRUNABLE, TABLES
 from telemetry_kit.settings import epoch_ms
-from telemetry_kit.store import Draft, Scope, Snapshot
+from telemetry_kit.store import Scope, Snapshot
+from telemetry_kit.store.draft import Draft
 from telemetry_kit.store.snapshot import STALE, sql_file
 from telemetry_kit.store.writer import checksum
 

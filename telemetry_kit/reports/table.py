@@ -1,13 +1,14 @@
 """Plain tables for the terminal. Rich takes longer to draw a job's loops than it takes to find them."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import floor, log10
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyRelation
 
-Row = dict[str, Any]
+Data = dict[str, Sequence[Any]]
 MISSING = "---"
 
 
@@ -18,9 +19,12 @@ class Column(NamedTuple):
     is_prose: bool = False  # the last column may be, and is then wrapped
 
 
-def fetch(rows: DuckDBPyRelation) -> list[Row]:
-    names = rows.columns
-    return [dict(zip(names, row, strict=True)) for row in rows.fetchall()]
+def fetch(rows: DuckDBPyRelation) -> Data:
+    """The rows as columns, or nothing if there are none. A column that the rows lack is all None."""
+    values = rows.fetchall()
+    return defaultdict(
+        lambda: (None,) * len(values), zip(rows.columns, zip(*values, strict=True), strict=False)
+    )
 
 
 def plain(text: str) -> str:
@@ -30,10 +34,8 @@ def plain(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
-def amount(value: float | None) -> str:
+def amount(value: float) -> str:
     """Two decimals, or as many as it takes to show that a small amount is not nothing."""
-    if value is None:
-        return MISSING
     return f"{value:,.{2 if abs(value) >= 0.1 or not value else min(1 - floor(log10(abs(value))), 9)}f}"
 
 
@@ -77,12 +79,12 @@ def render(columns: Sequence[Column], width: int, keys: Sequence[Column] = ()) -
 
 
 def _pad(column: Column) -> list[str]:
-    cells = [plain(cell) for cell in (column.header, *column.cells)]
-    widest = max(map(_width, cells))
-    fills = [" " * (widest - _width(cell)) for cell in cells]
-    return [
-        fill + cell if column.is_numeric else cell + fill for cell, fill in zip(cells, fills, strict=True)
-    ]
+    cells = (column.header, *column.cells)
+    texts = {cell: plain(cell) for cell in set(cells)}
+    widest = max(map(_width, texts.values()))
+    pad = str.rjust if column.is_numeric else str.ljust
+    padded = {cell: pad(text, widest + len(text) - _width(text)) for cell, text in texts.items()}
+    return [padded[cell] for cell in cells]
 
 
 def any_columns(rows: DuckDBPyRelation) -> list[Column]:
