@@ -1,5 +1,6 @@
 """What a query is about, so that it opens only the files that can hold its answer."""
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
@@ -58,10 +59,11 @@ def of_region(db: DuckDBPyConnection, table: str, margin_ms: int = 0) -> Scope:
         return NOTHING
     # A few long jobs reach back into files that the other nodes have no need of.
     earliest = sorted(start for day in days for start in day[4])[:_OUTLIERS]
+    crowded_from_ms = earliest[-1][0] if len(earliest) == _OUTLIERS else sys.maxsize
     return Scope(
         spans_ms=[day[:2] for day in days],
         nodes=(min(day[2] for day in days), max(day[3] for day in days)),
-        outliers=(earliest[-1][0], [place for _, place in earliest]),
+        outliers=(crowded_from_ms, sorted({place for _, place in earliest})),
     )
 
 
