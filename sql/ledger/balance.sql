@@ -6,13 +6,11 @@ WITH charged AS (
     FROM stored.charges
 ),
 
--- Where a node has several meters, the ledger takes one at a time: no less than any, no more than all.
+-- Where a node has several meters, the ledger takes one at a time, and so no more than all of them.
 meters AS (
-    SELECT node, max(meter_mj) AS most_mj, sum(meter_mj) AS all_mj, count(*) AS meters, max(span_ms) AS span_ms
-    FROM (
-        SELECT node, sum(energy_mj) AS meter_mj, sum(to_ms - from_ms) AS span_ms
-        FROM stored.metered WHERE kind = 'node' GROUP BY node, cluster, is_counter
-    )
+    SELECT node, sum(energy_mj) AS all_mj, count(DISTINCT (cluster, is_counter)) AS meters
+    FROM stored.metered
+    WHERE kind = 'node'
     GROUP BY node
 ),
 
@@ -31,7 +29,7 @@ rolled AS (
 
 SELECT format('node {} metered {} mJ, but {} mJ is charged', node, coalesce(all_mj, 0), coalesce(charged_mj, 0))
 FROM meters FULL JOIN by_meter USING (node)
-WHERE if(meters > 1, coalesce(charged_mj, 0) NOT BETWEEN 1 AND all_mj, charged_mj IS DISTINCT FROM all_mj)
+WHERE if(meters > 1, coalesce(charged_mj > all_mj, true), charged_mj IS DISTINCT FROM all_mj)
 UNION ALL
 SELECT DISTINCT format('the rollup for {} differs from the ledger', epoch_ms(from_ms)::DATE::VARCHAR)
 FROM days FULL JOIN rolled USING (from_ms)

@@ -24,23 +24,34 @@ WITH apps AS (
     QUALIFY node IS NOT NULL OR count(node) OVER (PARTITION BY run_id, step_id) = 0
 ),
 
+logged AS (
+    SELECT
+        cluster, job_id, node, step_id, app_id, power_w, elapsed_s,
+        epoch_ms(sampled_at) AS at_ms,
+        at_ms IS NOT NULL AS is_dated,
+        coalesce(at_ms, (1000 * elapsed_s)::BIGINT) AS t,
+        gpu_power_w(gpu_readings) AS gpu_w,
+        len(gpu_readings) AS gpus
+    FROM stored.loop_signatures
+    WHERE power_w > 0 AND t IS NOT NULL
+),
+
 stamps AS (
     SELECT
-        run_id, node, step_id, app_id, power_w, elapsed_s,
-        gpu_power_w(gpu_readings) AS gpu_w,
-        len(gpu_readings) AS gpus,
-        sampled_at IS NOT NULL AS is_dated,
-        coalesce(epoch_ms(sampled_at), (1000 * elapsed_s)::BIGINT) AS t,
+        run_id, node, step_id, app_id, is_dated, t,
+        max(COLUMNS('^(power_w|elapsed_s|gpu_w|gpus)$')),
         t - lag(t) OVER (PARTITION BY run_id, node, step_id, app_id, is_dated ORDER BY t) AS length_ms
-    FROM loop_signatures
-    WHERE power_w > 0 AND t IS NOT NULL
+    FROM with_runs(logged, new_runs)
+    GROUP BY run_id, node, step_id, app_id, is_dated, t
 ),
 
 intervals AS (
     SELECT
         *,
-        is_bridged(length_ms, list(length_ms) OVER (loop ROWS BETWEEN 3 PRECEDING AND 3 FOLLOWING EXCLUDE CURRENT ROW))
-            AS follows,
+        is_bridged(length_ms, [
+            lag(length_ms, 3) OVER loop, lag(length_ms, 2) OVER loop, lag(length_ms) OVER loop,
+            lead(length_ms) OVER loop, lead(length_ms, 2) OVER loop, lead(length_ms, 3) OVER loop
+        ]) AS follows,
         if(follows, length_ms, first_loop_ms(elapsed_s)) AS span_ms
     FROM stamps
     WINDOW loop AS (PARTITION BY run_id, node, step_id, app_id, is_dated ORDER BY t)

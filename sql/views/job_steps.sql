@@ -1,5 +1,5 @@
 -- A row for each step that the scheduler recorded. Steps overlap each other and their job: never add them.
-WITH records AS (
+WITH records AS NOT MATERIALIZED (
     SELECT * EXCLUDE (ingest_id, job_key), middle_ms(started_at, ended_at) AS at_ms FROM stored.step_records
 ),
 

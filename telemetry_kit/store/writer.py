@@ -20,6 +20,7 @@ from telemetry_kit.store.snapshot import quoted
 _PARQUET = (
     "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false"
 )
+_MANY_FILES = 128  # past this, one sort costs less than reading every row for each file
 
 
 class Writer:
@@ -70,6 +71,9 @@ class Writer:
         if (parts := ceil(rows / layout.file_rows)) > 1:
             quantiles = f"quantile_disc({key}, {[part / parts for part in range(1, parts)]})"
             edges.update(*self.db.execute(f"SELECT {quantiles} FROM ({query})").fetchall()[0])
+        if parts > _MANY_FILES:
+            self.db.execute(f"CREATE OR REPLACE TABLE {table}_in_time AS FROM ({query}) ORDER BY {key}")
+            query = f"FROM {table}_in_time"
         order = ", ".join(layout.order)
         return [
             self.threads.submit(
