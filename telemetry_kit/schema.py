@@ -2,14 +2,12 @@
 
 Facts are kept as each input gave them. Derived tables are a pure function of the facts and the
 settings. Users see both through the views in `sql/views`. Times are UTC, to the millisecond.
+
+A record without a date still has a length and an order. It is laid out before 1970, where the ledger
+treats it like any other, and the views show its times as NULL.
 """
 
-from datetime import datetime
 from typing import NamedTuple
-
-# A record without a date still has a length and an order. It is laid out before this moment, where the
-# ledger treats it like any other, and the views show its times as NULL.
-DATED_FROM = datetime(1970, 1, 1)
 
 # A log that does not say where it was taken gets a host of its own, named with this prefix.
 UNNAMED_HOST = "unnamed-"

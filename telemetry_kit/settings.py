@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Annotated, Generic, TypeVar
@@ -74,10 +75,13 @@ class Site(Section, frozen=True):
             return ZoneInfo(self.timezone)
         import tzlocal
 
-        try:
-            return zone_named(tzlocal.get_localzone_name() or "UTC")
-        except (LookupError, ValueError) as error:
-            raise TkError("this machine's time zone has no name; set timezone in site.toml") from error
+        zone = ZoneInfo("UTC")
+        with suppress(LookupError, ValueError, TkError):
+            zone = zone_named(tzlocal.get_localzone_name() or "UTC")
+        now = datetime.now().astimezone()
+        if now.astimezone(zone).utcoffset() != now.utcoffset():  # as when $TZ gives rules, not a name
+            raise TkError("this machine's time zone has no name; set timezone in site.toml, or give --tz")
+        return zone
 
     @property
     def ledger_settings(self) -> dict[str, NodeType]:

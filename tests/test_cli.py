@@ -44,6 +44,11 @@ def test_ingest_makes_the_default_store_from_standard_input(lab, tmp_path):
     )
 
 
+def test_a_machine_zone_without_a_name_is_not_taken_for_utc(lab, tmp_path):
+    done = tk("ingest", lab.sacct(job(1, 0, 60)), "--store", tmp_path / "new", env={"TZ": "XYZ-3"})
+    assert (done.returncode, "give --tz" in done.stderr) == (1, True)
+
+
 def test_patterns_and_rejected_rows(lab):
     lab.samples([*steady("n1", 100, 0, 600), {"t": 660, "node": "n1", "power_w": -5}])
     done = lab.tk("ingest", lab.folder / "input*")

@@ -92,8 +92,18 @@ def test_every_kind_of_line(cluster):
     assert kwh(report(by="island")) == {"3": 7, "unknown": 8.5}
     assert kwh(report(by="day")) == {"2026-03-02": 7.5, "undated": 8}
     assert report(by="node").filter(name="n1")["no_job_j"].item() == 4 * KWH
-    assert kwh(report("2026-03-01", by="user", user="ann")) == {"ann": 1}
+    assert kwh(report("2026-03-01", by="user", user="ann")) == {"ann": 1, "undated": 8}
     assert "8.000 kWh is undated" in cluster.store.notes[-1]
+
+
+def test_undated_energy_stands_below_a_periods_total(cluster):
+    lines = cluster.tk("ereport", "-s", "2026-03-01").stdout.splitlines()
+    assert [line.replace("no job", "none").split()[:2] for line in lines[1:]] == [
+        ["(none)", "4.00"],
+        ["jobs", "3.50"],
+        ["TOTAL", "7.50"],
+        ["(undated)", "8.00"],
+    ]
 
 
 def test_filters_combine(cluster):

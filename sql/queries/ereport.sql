@@ -52,14 +52,14 @@ WITH lines AS (
         *,
         measured_mj + estimated_mj AS energy_mj,
         CASE
+            WHEN from_ms < 0 AND ($by_time OR NOT $all_time) THEN 'undated'
             WHEN $of_jobs AND NOT has_job THEN 'no_job'
-            WHEN $by_time AND from_ms < 0 THEN 'undated'
             WHEN title IS NULL THEN 'unknown'
             ELSE 'named'
         END AS kind,
         pue * cost_of(energy_mj, price_known_mj, cost_nano, price_per_kwh) AS line_cost
     FROM sums
-    WHERE energy_mj > 0 AND (from_ms >= 0 OR $all_time)
+    WHERE energy_mj > 0
 )
 
 SELECT

@@ -101,7 +101,7 @@ def ereport(
         else [f"No energy matches{'; a filter takes one exact name' * bool(only)}."]
     )
     if undated_j:
-        verdict = "is included" if start is None and end is None else "belongs to no period, and is left out"
+        verdict = "is included" if start is None and end is None else "belongs to no period"
         notes.append(f"{undated_j / J_PER_KWH:,.3f} kWh is undated and {verdict}: its records have no times.")
     if site.price_per_kwh is not None and store.one("SELECT count(*) > count(cost) FROM report")[0]:
         notes.append("Some of this energy is from before the first price in site.toml, and has no cost.")

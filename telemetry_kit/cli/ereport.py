@@ -42,5 +42,5 @@ def ereport(
         answer = periods.ereport(snapshot, start, end, key, only)
         asking.write(snapshot, answer.rows)
         if asking.is_table and (rows := table.fetch(answer.rows)):
-            common.print_table(layout.columns(rows, key, snapshot.site.currency))
+            common.print_table(layout.columns(rows, key, snapshot.site.currency, not (start or end)))
     common.tell(*answer.notes)

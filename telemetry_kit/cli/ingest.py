@@ -97,8 +97,8 @@ def _explain(summary: "Summary") -> None:
     else:
         kinds = Counter(outcome.kind or "skipped" for outcome in summary.inputs)
         notes = Counter(note for outcome in summary.inputs for note in outcome.notes)
-        common.tell(", ".join(f"{kind}: {files:,} files" for kind, files in kinds.items()))
-        common.tell(*(f"  {note} ({files:,} files)" for note, files in notes.most_common(LISTED_INPUTS)))
+        common.tell("Files: " + ", ".join(f"{files:,} {kind}" for kind, files in kinds.items()))
+        common.tell(*(f"  {note} (in {files:,})" for note, files in notes.most_common(LISTED_INPUTS)))
         if len(notes) > LISTED_INPUTS:
             common.tell(f"  {len(notes) - LISTED_INPUTS:,} more notes are hidden; --json gives them all.")
     if summary.rejected:

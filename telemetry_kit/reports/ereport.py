@@ -1,24 +1,32 @@
 """The energy report as a table, with its total."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from telemetry_kit.accounting.periods import CALENDAR, J_PER_KWH
 from telemetry_kit.reports.table import MISSING, Column, Data, amount
 
 _KINDS = {"no_job": "(no job)", "unknown": "(unknown)", "undated": "(undated)"}
 
 
-def columns(data: Data, by: str | None, currency: str | None) -> list[Column]:
+def columns(data: Data, by: str | None, currency: str | None, is_all_time: bool) -> list[Column]:
     names = [_KINDS.get(kind, name) for name, kind in zip(data["name"], data["kind"], strict=True)]
-    order = sorted(range(len(names)), key=names.__getitem__) if by in CALENDAR else range(len(names))
-    has_total = len(names) > 1
+    rows = sorted(range(len(names)), key=names.__getitem__) if by in CALENDAR else range(len(names))
+    # Undated energy is no part of a period, and stands below its total.
+    below = [row for row in rows if data["kind"][row] == "undated" and not is_all_time]
+    above = [row for row in rows if row not in below]
+
+    def arranged(values: Sequence[Any], total: object) -> list[Any]:
+        return [values[row] for row in above] + [total] * (len(above) > 1) + [values[row] for row in below]
 
     def figures(header: str, name: str, per: float, adds_up: bool = True) -> Column:
-        values = [data[name][row] for row in order]
-        values += [sum(values) if adds_up and None not in values else None] * has_total
+        parts = [data[name][row] for row in above]
+        values = arranged(data[name], sum(parts) if adds_up and None not in parts else None)
         show = "{:,.0f}".format if name == "power_w" else amount
         return Column(header, [MISSING if value is None else show(value / per) for value in values], True)
 
     found = [
-        Column((by or "use").upper(), [names[row] for row in order] + ["TOTAL"] * has_total),
+        Column((by or "use").upper(), arranged(names, "TOTAL")),
         figures("kWh", "energy_j", J_PER_KWH),
         figures("MEASURED", "measured_j", J_PER_KWH),
         figures("ESTIMATED", "estimated_j", J_PER_KWH),

@@ -153,7 +153,7 @@ def test_the_doubled_hour_follows_row_order(read, small_blocks):
 
 def test_dmon_times(read):
     plain = "# gpu pwr gtemp\n# Idx W C\n 0 50 -\n 1 60 40\n 0 51 -\n 1 61 41\n"
-    assert read(plain).gpu_samples["sampled_at"].max() < schema.DATED_FROM
+    assert read(plain).gpu_samples["sampled_at"].max().year < 1970
     start = datetime(2026, 4, 1)
     times = read(plain, start=start, interval_s=5).gpu_samples["sampled_at"].to_list()
     assert times == [start] * 2 + [start + timedelta(seconds=5)] * 2
