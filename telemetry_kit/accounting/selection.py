@@ -31,7 +31,7 @@ _CONDITIONS = {
 
 @dataclass(frozen=True)
 class Selection:
-    jobs: Sequence[str] = ()  # JOB or JOB.STEP; an array's or heterogeneous job's id takes all its parts
+    job: Sequence[str] = ()  # JOB or JOB.STEP; an array's or heterogeneous job's id takes all its parts
     user: str | None = None
     application: str | None = None
     tag: str | None = None
@@ -62,9 +62,9 @@ def pick(store: Snapshot, selection: Selection) -> tuple[Scope, list[str]]:
         scope = Scope([(from_ms, to_ms)])
         if store.files("charges", Scope([(-FOREVER_MS, -1)])):
             notes.append("Jobs whose records have no times belong to no period, and are left out.")
-    if selection.jobs:
-        _find(store, selection.jobs)
-    runs = "named" if selection.jobs else f"(SELECT {_COLUMNS}, NULL::VARCHAR[] AS steps FROM stored.runs)"
+    if selection.job:
+        _find(store, selection.job)
+    runs = "named" if selection.job else f"(SELECT {_COLUMNS}, NULL::VARCHAR[] AS steps FROM stored.runs)"
     matching = f"{runs} WHERE {' AND '.join(conditions) or 'true'}"
     latest = (
         ""
