@@ -43,12 +43,20 @@ CREATE MACRO progress(state, started_at, ended_at) AS CASE
     ELSE (started_at IS NOT NULL)::INT
 END;
 
--- Gives each row (with a cluster, job_id and at_ms) its run: of those with that id, printed or raw, the
--- nearest in time; for a row without a time, the latest.
+-- Gives each row (with a cluster, job_id, node and at_ms) its run: of those with that id, printed or raw, the
+-- nearest in time; for a row without a time, the latest. Two clusters can run one id at once, so a run on
+-- other nodes counts as further away, by more than clocks differ.
 CREATE MACRO with_runs(facts, runs) AS TABLE
 WITH ids AS (
-    SELECT unnest([job_id, nullif(job_id_raw, job_id)]) AS id, run_id, cluster, job_id, from_ms, to_ms
+    SELECT unnest([job_id, nullif(job_id_raw, job_id)]) AS id, run_id, cluster, job_id, node_names, from_ms, to_ms
     FROM query_table(runs)
+),
+
+-- Rows of one job and time are matched once for all its nodes, unless the node is needed.
+keyed AS NOT MATERIALIZED (
+    SELECT fact.*, if(contested.id IS NULL, NULL, node) AS telling_node
+    FROM query_table(facts) AS fact
+    LEFT JOIN (SELECT id FROM ids GROUP BY id HAVING min(cluster) <> max(cluster)) AS contested ON id = job_id
 ),
 
 owners AS (
@@ -56,18 +64,24 @@ owners AS (
         fact.*,
         arg_min(
             {run_id: ids.run_id, cluster: ids.cluster, job_id: ids.job_id},
-            (if(at_ms IS NULL, -to_ms, greatest(from_ms - at_ms, at_ms - to_ms, 0)), -from_ms, run_id)
+            (
+                if(at_ms IS NULL, -to_ms, greatest(from_ms - at_ms, at_ms - to_ms, 0))
+                    + if(NOT list_contains(node_names, telling_node), quarter_ms(), 0),
+                -from_ms,
+                run_id
+            )
         ) AS run
-    FROM (SELECT DISTINCT cluster, job_id, at_ms FROM query_table(facts)) AS fact
+    FROM (SELECT DISTINCT cluster, job_id, telling_node, at_ms FROM keyed) AS fact
     JOIN ids ON ids.id = fact.job_id AND coalesce(ids.cluster = fact.cluster, true)
     GROUP BY ALL
 )
 
-SELECT run.run_id, run.cluster, run.job_id, fact.* EXCLUDE (cluster, job_id, at_ms)
-FROM query_table(facts) AS fact
+SELECT run.run_id, run.cluster, run.job_id, fact.* EXCLUDE (cluster, job_id, telling_node, at_ms)
+FROM keyed AS fact
 JOIN owners
     ON owners.job_id = fact.job_id
     AND owners.cluster IS NOT DISTINCT FROM fact.cluster
+    AND owners.telling_node IS NOT DISTINCT FROM fact.telling_node
     AND owners.at_ms IS NOT DISTINCT FROM fact.at_ms;
 
 CREATE MACRO middle_ms(started_at, ended_at) AS

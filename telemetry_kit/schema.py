@@ -63,6 +63,7 @@ _SPAN: Columns = {"started_at": (TIME, "Start"), "ended_at": (TIME, "End, exclus
 _DURATION: Columns = {"duration_s": (REAL, "Run time")}
 _FACT: Columns = {"ingest_id": (LONG, "The ingest that brought the row")}
 _KEYED: Columns = {"job_key": (LONG, "The number in the job's id, which look-ups search")}
+_NODE_NAMES: Columns = {"node_names": (f"{TEXT}[]", "node_list, expanded; NULL unless every node is known")}
 _RAW_ID: Columns = {
     "job_id_raw": (TEXT, "The plain number of an array task or heterogeneous part"),
     "raw_key": (LONG, "job_id_raw as a number"),
@@ -153,7 +154,7 @@ FACTS = {
     "job_records": Table(
         {
             **_JOB_FIELDS,
-            "node_names": (f"{TEXT}[]", "node_list, expanded; NULL unless every node is known"),
+            **_NODE_NAMES,
             "logged_on": (TEXT, "For a log that names no host: the one made up for it"),
             "origin": (TEXT, "scheduler; ear (its sb row); or part, for a job seen only in other rows"),
             **_FACT,
@@ -338,6 +339,7 @@ DERIVED = {
         {
             **_RUN,
             **_JOB_FIELDS,
+            **_NODE_NAMES,
             "origin": (TEXT, "The best kind of record that the run has"),
             **_SPAN_MS,
         },

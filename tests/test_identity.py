@@ -3,7 +3,7 @@
 from itertools import permutations
 
 import pytest
-from lab import DAY, HOUR, Lab, at, job, signature, steady
+from lab import DAY, HOUR, Lab, at, job, loop, signature, steady
 
 
 def test_finished_beats_running_beats_pending_in_any_order(tmp_path):
@@ -55,6 +55,28 @@ def test_ear_knows_an_array_task_by_its_raw_id(lab, flip):
     for path in files[::flip]:
         lab.ingest(path)
     assert lab.rows("SELECT job_id, energy_j FROM job_energy") == [("900_1", 100 * HOUR)]
+
+
+@pytest.mark.parametrize("flip", [1, -1])
+@pytest.mark.parametrize("rival", [5, "4_1"])
+@pytest.mark.parametrize("rival_start", [0, HOUR + 1700, 2 * HOUR])
+def test_ears_rows_join_the_cluster_that_has_their_node(lab, flip, rival, rival_start):
+    files = [
+        lab.sacct(job(rival, rival_start, 4 * HOUR, "a1", raw=5, cluster="a", energy=1000)),
+        lab.sacct(job(5, HOUR, 2 * HOUR, "b1", raw=5, cluster="b")),
+        lab.ear(signature(5, "sb", HOUR, 2 * HOUR, 500, "b1")),
+        lab.ear(*(loop(5, 0, 2 * HOUR + t, 500, "b1") for t in (-18, -8, 2))),
+    ]
+    for path in files[::flip]:
+        lab.ingest(path)
+    assert lab.rows(
+        "SELECT cluster, node, sum(energy_mj) / 1000 FROM energy_ledger GROUP BY ALL ORDER BY ALL"
+    ) == [
+        ("a", "a1", 1000),
+        ("b", "b1", 500 * HOUR),
+    ]
+    assert lab.rows("SELECT cluster, count(*) FROM loop_signatures GROUP BY ALL") == [("b", 3)]
+    assert lab.value("SELECT count(*) FROM jobs") == 2
 
 
 def test_ears_steps_are_one_run_and_its_sb_rows_are_not(lab):

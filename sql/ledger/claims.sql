@@ -15,7 +15,7 @@ seen AS (
 
 -- A blank job row takes the sum of its numbered steps, which is a lower bound.
 blank_steps AS (
-    SELECT cluster, job_id, middle_ms(started_at, ended_at) AS at_ms, step_id, consumed_energy_j
+    SELECT cluster, job_id, NULL::VARCHAR AS node, middle_ms(started_at, ended_at) AS at_ms, step_id, consumed_energy_j
     FROM stored.step_records
     WHERE consumed_energy_j IS NOT NULL AND step_id SIMILAR TO '[0-9].*'
         AND job_key IN (SELECT job_key FROM new_runs WHERE consumed_energy_j IS NULL)

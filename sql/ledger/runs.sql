@@ -1,7 +1,7 @@
 -- Merges the records of the jobs in scope into runs. The result depends on the set of records alone.
 
 -- A record that lacks the printed id (EAR knows only the raw one) or the cluster takes it from a record of
--- the same job within a week of it.
+-- the same job within a week of it, on the same node if there is one.
 CREATE OR REPLACE TABLE records AS
 WITH timed AS (
     SELECT
@@ -15,21 +15,40 @@ WITH timed AS (
 ),
 
 known AS (
-    SELECT unnest([job_id, nullif(job_id_raw, job_id)]) AS id, job_id, job_key, cluster, at_ms
+    SELECT unnest([job_id, nullif(job_id_raw, job_id)]) AS id, job_id, job_key, cluster, at_ms, node_names
     FROM timed
     WHERE (cluster IS NOT NULL OR job_id_raw <> job_id) AND job_id NOT LIKE '%[%'
+),
+
+candidates AS (
+    SELECT
+        record_no,
+        known.cluster,
+        if(timed.job_id_raw IS NULL, nullif(known.job_id, timed.job_id), NULL) AS printed_id,
+        logged_on IS NULL AND list_contains(known.node_names, timed.node_names[1]) IS FALSE AS is_elsewhere,
+        abs(known.at_ms - timed.at_ms) AS apart_ms
+    FROM timed
+    JOIN known ON known.id = timed.job_id AND coalesce(known.cluster = timed.cluster, true)
+    WHERE (timed.cluster IS NULL OR timed.job_id_raw IS NULL)
+        AND coalesce(apart_ms <= 7 * day_ms() + 1000 * coalesce(duration_s, 0), true)
+),
+
+nearest AS (
+    SELECT *, first(cluster IGNORE NULLS) OVER best_first AS known_cluster
+    FROM candidates
+    WINDOW best_first AS (
+        PARTITION BY record_no ORDER BY is_elsewhere, apart_ms, cluster
+        ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
+    )
 ),
 
 found AS (
     SELECT
         record_no,
-        arg_min(known.job_id, (abs(known.at_ms - timed.at_ms), known.job_id))
-            FILTER (timed.job_id_raw IS NULL AND known.job_id <> timed.job_id) AS printed_id,
-        arg_min(known.cluster, (abs(known.at_ms - timed.at_ms), known.cluster)) AS known_cluster
-    FROM timed
-    JOIN known ON known.id = timed.job_id AND coalesce(known.cluster = timed.cluster, true)
-    WHERE (timed.cluster IS NULL OR timed.job_id_raw IS NULL)
-        AND coalesce(abs(known.at_ms - timed.at_ms) <= 7 * day_ms() + 1000 * coalesce(duration_s, 0), true)
+        arg_min(printed_id, (is_elsewhere, apart_ms, printed_id))
+            FILTER (coalesce(cluster = known_cluster, true)) AS printed_id,
+        any_value(known_cluster) AS known_cluster
+    FROM nearest
     GROUP BY record_no
 )
 

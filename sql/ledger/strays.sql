@@ -4,7 +4,8 @@ WITH logs AS (
     SELECT
         ingest_id, cluster, job_id, logged_on,
         job_id AS given_id,
-        node_names[1] AS node,
+        node_names[1] AS placed_on,
+        NULL::VARCHAR AS node,
         middle_ms(started_at, ended_at) AS at_ms
     FROM stored.job_records
     WHERE logged_on IS NOT NULL AND epoch_ms(started_at) >= $horizon_ms
@@ -12,7 +13,7 @@ WITH logs AS (
 
 placed AS (
     SELECT
-        ingest_id, given_id, node, run_id,
+        ingest_id, given_id, placed_on, run_id,
         dense_rank() OVER (PARTITION BY run_id ORDER BY logged_on) - 1 AS turn,
         coalesce(node_names[1 + turn % len(node_names)], logged_on) AS home
     FROM with_runs(logs, new_runs) JOIN (SELECT run_id, node_names FROM new_runs) USING (run_id)
@@ -21,4 +22,4 @@ placed AS (
 SELECT ingest_id, given_id, arg_min(home, run_id) AS target
 FROM placed
 GROUP BY ALL
-HAVING min(node) <> target OR max(node) <> target
+HAVING min(placed_on) <> target OR max(placed_on) <> target

@@ -1,10 +1,11 @@
 -- A row for each step that the scheduler recorded. Steps overlap each other and their job: never add them.
 WITH records AS NOT MATERIALIZED (
-    SELECT * EXCLUDE (ingest_id, job_key), middle_ms(started_at, ended_at) AS at_ms FROM stored.step_records
+    SELECT * EXCLUDE (ingest_id, job_key), NULL::VARCHAR AS node, middle_ms(started_at, ended_at) AS at_ms
+    FROM stored.step_records
 ),
 
 ranked AS (
-    SELECT *, row_number() OVER (
+    SELECT * EXCLUDE (node), row_number() OVER (
         PARTITION BY run_id, step_id ORDER BY progress(state, started_at, ended_at), duration_s NULLS FIRST, step
     ) AS rank
     FROM with_runs(records, stored.runs) AS step
