@@ -79,6 +79,24 @@ def test_ears_rows_join_the_cluster_that_has_their_node(lab, flip, rival, rival_
     assert lab.value("SELECT count(*) FROM jobs") == 2
 
 
+@pytest.mark.parametrize("later", [HOUR, 2 * DAY, 9 * DAY])
+@pytest.mark.parametrize("step_s", [60, HOUR])
+def test_an_early_step_belongs_to_the_rerun_that_holds_it(lab, later, step_s):
+    first = [signature(1, step, 0, HOUR, 100) for step in ("sb", 0)]
+    second = [signature(1, step, later, later + s, 200, "n2") for step, s in (("sb", HOUR), (0, step_s))]
+    lab.ingest(lab.ear(*first, *second))
+    assert lab.rows("SELECT node_list, energy_j FROM jobs JOIN job_energy USING (run_id) ORDER BY ALL") == [
+        ("n1", 100 * HOUR),
+        ("n2", 200 * HOUR),
+    ]
+
+
+def test_a_step_whose_clock_is_early_is_no_run_of_its_own(lab):
+    runs = [job(1, start, start + HOUR, submit=start, energy=1000) for start in (0, 9 * DAY)]
+    lab.ingest(lab.sacct(*runs), lab.ear(signature(1, 0, 9 * DAY - 30, 9 * DAY + 10, 100)))
+    assert lab.value("SELECT count(*) FROM jobs") == 2
+
+
 def test_ears_steps_are_one_run_and_its_sb_rows_are_not(lab):
     steps = [signature(1, step, step * HOUR, step * HOUR + 60, 100) for step in range(3)]
     lab.ingest(

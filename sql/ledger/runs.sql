@@ -70,9 +70,25 @@ LEFT JOIN found USING (record_no);
 
 -- In time order, each record of a job either joins the run before it or opens another.
 CREATE OR REPLACE TABLE members AS
-WITH compared AS (
+WITH repeated AS (
+    -- A step or log sorts behind the record of the run that holds it, even if it lies in that run's first half.
+    SELECT * REPLACE (
+        CASE
+            WHEN origin = 'part' AND min(epoch_ms(started_at)) FILTER (origin = 'ear') OVER later <= at_ms
+                THEN min(at_ms) FILTER (origin = 'ear') OVER later
+            ELSE at_ms
+        END AS at_ms
+    )
+    FROM records
+    SEMI JOIN (SELECT job FROM records GROUP BY job HAVING count(*) > 1) USING (job)
+    WINDOW later AS (PARTITION BY job ORDER BY at_ms DESC)
+),
+
+compared AS (
     SELECT
         *,
+        -- Steps and logs have gaps between them, but an id does not come round again within a week.
+        coalesce(at_ms > max(coalesce(until_ms, at_ms)) OVER earlier + 7 * day_ms(), false) AS is_after_gap,
         CASE
             WHEN submitted_at <> last(submitted_at IGNORE NULLS) OVER earlier THEN true
             -- Without times, only a different ending tells two runs apart.
@@ -100,15 +116,28 @@ WITH compared AS (
                 >= max(until_ms + day_ms() * is_running::INT) FILTER (origin <> 'part') OVER earlier
                 THEN true
             WHEN submitted_at = last(submitted_at IGNORE NULLS) OVER earlier THEN false
-            -- Steps and logs have gaps between them, but an id does not come round again within a week.
-            ELSE coalesce(at_ms > max(coalesce(until_ms, at_ms)) OVER earlier + 7 * day_ms(), false)
-        END AS opens_run,
+            ELSE is_after_gap
+        END AS differs,
         row_number() OVER in_order AS position
-    FROM records
-    SEMI JOIN (SELECT job FROM records GROUP BY job HAVING count(*) > 1) USING (job)
+    FROM repeated
     WINDOW
-        in_order AS (PARTITION BY job ORDER BY at_ms, origin DESC, submitted_at, until_ms, has_ended, state, duration_s),
+        in_order AS (
+            PARTITION BY job
+            ORDER BY at_ms, origin = 'part', origin DESC, submitted_at, until_ms, has_ended, state, duration_s
+        ),
         earlier AS (in_order ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+
+-- Where steps or logs have already opened the next run, its own record joins them.
+opened AS (
+    SELECT
+        * EXCLUDE (differs, is_after_gap),
+        CASE
+            WHEN arg_max(origin, position) FILTER (differs OR origin <> 'part') OVER earlier = 'part' THEN is_after_gap
+            ELSE differs
+        END AS opens_run
+    FROM compared
+    WINDOW earlier AS (PARTITION BY job ORDER BY position ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
 
 SELECT
@@ -122,7 +151,7 @@ SELECT
             duration_s NULLS FIRST,
             struct_pack(*COLUMNS(* EXCLUDE (record_no, opens_run, position)))
     ) AS rank
-FROM compared;
+FROM opened;
 
 -- Field by field, the best record that has a value gives it.
 CREATE OR REPLACE TABLE new_runs AS
