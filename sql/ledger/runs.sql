@@ -34,12 +34,8 @@ candidates AS (
 ),
 
 nearest AS (
-    SELECT *, first(cluster IGNORE NULLS) OVER best_first AS known_cluster
+    SELECT *, arg_min(cluster, (is_elsewhere, apart_ms, cluster)) OVER (PARTITION BY record_no) AS known_cluster
     FROM candidates
-    WINDOW best_first AS (
-        PARTITION BY record_no ORDER BY is_elsewhere, apart_ms, cluster
-        ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
-    )
 ),
 
 found AS (

@@ -3,11 +3,8 @@ WITH parts AS (
     SELECT *, if(is_divided, 'host', 'node') AS component, host_method AS method, host_mj AS energy_mj
     FROM stored.charges WHERE host_mj IS NOT NULL
     UNION ALL
-    SELECT * REPLACE (NULL AS bound, 'components' AS evidence), 'gpu', gpu_method, gpu_mj
-    FROM stored.charges WHERE gpu_mj IS NOT NULL AND evidence IS DISTINCT FROM 'ear'
-    UNION ALL
-    SELECT *, 'gpu', gpu_method, gpu_mj
-    FROM stored.charges WHERE gpu_mj IS NOT NULL AND evidence = 'ear'
+    SELECT * REPLACE (NULL AS bound, if(evidence = 'ear', 'ear', 'components') AS evidence), 'gpu', gpu_method, gpu_mj
+    FROM stored.charges WHERE gpu_mj IS NOT NULL
     UNION ALL
     SELECT * REPLACE (NULL AS bound, 'estimate' AS evidence), 'gpu', 'estimated', gpu_estimate_mj
     FROM stored.charges WHERE gpu_estimate_mj IS NOT NULL

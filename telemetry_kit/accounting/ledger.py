@@ -116,15 +116,14 @@ class Ledger:
         # A change moves the totals that it touches, and with them the counters that overlap those.
         self._reach("FROM dirty")
         self._run("writing", of_region(draft.db, "reached"))
+        writing = of_region(draft.db, "writing")
         # To work out a total takes all of its span, and for a counter also the counters that overlap it.
-        self._reach(sql_file("ledger/unmetered"), of_region(draft.db, "writing"))
+        self._reach(sql_file("ledger/unmetered"), writing)
         self._run("reading")
         self._run("slices", of_region(draft.db, "reading"))
         for name in ("gpus", "ear", "counters", "cells", "charges"):
             self._run(name)
-        draft.replace(
-            "charges", of_region(draft.db, "writing"), starting_in("writing", "place"), "FROM new_charges"
-        )
+        draft.replace("charges", writing, starting_in("writing", "place"), "FROM new_charges")
         self._roll_up(
             """SELECT *, 1 AS sign FROM charges_inserted
             UNION ALL BY NAME SELECT *, -1 AS sign FROM charges_removed"""

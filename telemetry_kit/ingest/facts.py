@@ -113,8 +113,7 @@ def settle(ledger: Ledger) -> None:
         files = draft.holding(table, draft.files(table, scope), is_moved)
         ledger.note({table: files}, is_moved)
         rows = f"SELECT * REPLACE ({value} AS {column}) FROM {draft.parquet(table, files)} WHERE {is_moved}"
-        has_twins = any(file.has_twins for file in files)
-        moved = [msgspec.structs.replace(file, has_twins=has_twins) for file in draft.write(table, rows)]
+        moved = draft.write(table, rows, taken_from=files)
         draft.rewrite(table, files, f"NOT ({is_moved})")
         add(ledger, {table: moved})
     ledger.settle()

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import cast
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
 
-from telemetry_kit.errors import TkError, UsageError
+from telemetry_kit.errors import TkError
+from telemetry_kit.settings import zone_named
 from telemetry_kit.sources.source import Source
 from telemetry_kit.sources.values import CELL, Number, completed, evaluate, text
 
@@ -55,7 +55,7 @@ class Clock:
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-            return cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None).cast(TIME)
+            return _utc(cells).cast(TIME)
         if cells.dtype.is_temporal():
             return self._from_local(cells.cast(TIME))
         if cells.dtype != pl.String:
@@ -168,10 +168,7 @@ class Clock:
 
     def _steady_offset(self, times: pl.Series) -> timedelta | None:
         """The zone's offset, if no change of clocks comes near these times."""
-        try:
-            zone = ZoneInfo(self._zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-            raise UsageError(f"--tz {self._zone} is not a zone; give a name such as Europe/Paris") from error
+        zone = zone_named(self._zone)
         if self._zone == "UTC" or times.null_count() == len(times):
             return timedelta()
         days = times.to_physical() // 86_400_000

@@ -102,9 +102,14 @@ class Draft(Snapshot):
         catalog.sweep(self.root, self.catalog)
         return True
 
-    def write(self, table: str, query: str) -> list[File]:
-        """Writes rows as new files, which are not live until they are given to `swap`."""
-        return [future.result() for future in self.writer.files(table, query)]
+    def write(self, table: str, query: str, taken_from: Iterable[File] = ()) -> list[File]:
+        """Writes rows as new files, which are not live until they are given to `swap`.
+
+        Rows that are `taken_from` other files keep any twins that they had there.
+        """
+        has_twins = any(file.has_twins for file in taken_from)
+        written = (future.result() for future in self.writer.files(table, query))
+        return [msgspec.structs.replace(file, has_twins=has_twins) for file in written]
 
     def swap(self, table: str, old: Iterable[File], new: Iterable[File]) -> None:
         names = {file.name for file in old}
@@ -114,9 +119,8 @@ class Draft(Snapshot):
     def rewrite(self, table: str, files: Sequence[File], keep: str = "true") -> None:
         """Replaces files with new ones that hold those of their rows that satisfy `keep`."""
         if files:
-            new = self.write(table, f"FROM {self.parquet(table, files)} WHERE {keep}")
-            has_twins = any(file.has_twins for file in files)
-            self.swap(table, files, [msgspec.structs.replace(file, has_twins=has_twins) for file in new])
+            kept = f"FROM {self.parquet(table, files)} WHERE {keep}"
+            self.swap(table, files, self.write(table, kept, taken_from=files))
 
     def replace(self, table: str, scope: Scope, choice: str, query: str) -> None:
         """Puts the rows of `query` in the place of those that `choice`, a join or WHERE clause, picks.
